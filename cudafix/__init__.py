@@ -8,12 +8,22 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from cudafix.activation import Activation as Activation, activate as activate
-    from cudafix.apply import Applied as Applied, PixiOptions as PixiOptions, apply_fix as apply_fix
-    from cudafix.example import copy_example as copy_example
+    from cudafix.api.activate import Activation as Activation, activate as activate
+    from cudafix.api.apply import Applied as Applied, PixiOptions as PixiOptions, apply_fix as apply_fix
+    from cudafix.api.emit import (
+        planned_environment as planned_environment,
+        write_kernel as write_kernel,
+        write_modulefile as write_modulefile,
+        write_script as write_script,
+    )
+    from cudafix.api.example import copy_example as copy_example
+    from cudafix.api.explain import explain_log as explain_log
+    from cudafix.api.inspect import inspect_binary as inspect_binary
+    from cudafix.api.plan import make_plan as make_plan, probe_host as probe_host
+    from cudafix.api.verify import verify_plan as verify_plan
     from cudafix.explain import explain_text as explain_text
-    from cudafix.explaining import explain_log as explain_log
-    from cudafix.inspecting import inspect_binary as inspect_binary
+    from cudafix.inputs.options import Options as Options
+    from cudafix.inputs.snapshot_file import read_snapshot as read_snapshot
     from cudafix.model.binary import Inspection as Inspection
     from cudafix.model.cause import Cause as Cause
     from cudafix.model.errors import (
@@ -24,44 +34,27 @@ if TYPE_CHECKING:
     from cudafix.model.host import Host as Host
     from cudafix.model.plan import Finding as Finding, Plan as Plan
     from cudafix.model.report import Check as Check, NodeReport as NodeReport, Report as Report
-    from cudafix.options import Options as Options
-    from cudafix.state.snapshots import read_snapshot as read_snapshot
-    from cudafix.steps import (
-        make_plan as make_plan,
-        planned_environment as planned_environment,
-        probe_host as probe_host,
-        verify_plan as verify_plan,
-        write_kernel as write_kernel,
-        write_modulefile as write_modulefile,
-        write_script as write_script,
-    )
     from cudafix.verify import VerifyOptions as VerifyOptions
 
 # Imported on first use, so that a command loads only what it needs.
 _EXPORTS = {
-    "activation": ("Activation", "activate"),
-    "apply": ("Applied", "PixiOptions", "apply_fix"),
-    "example": ("copy_example",),
+    "api.activate": ("Activation", "activate"),
+    "api.apply": ("Applied", "PixiOptions", "apply_fix"),
+    "api.emit": ("planned_environment", "write_kernel", "write_modulefile", "write_script"),
+    "api.example": ("copy_example",),
+    "api.explain": ("explain_log",),
+    "api.inspect": ("inspect_binary",),
+    "api.plan": ("make_plan", "probe_host"),
+    "api.verify": ("verify_plan",),
     "explain": ("explain_text",),
-    "explaining": ("explain_log",),
-    "inspecting": ("inspect_binary",),
+    "inputs.options": ("Options",),
+    "inputs.snapshot_file": ("read_snapshot",),
     "model.binary": ("Inspection",),
     "model.cause": ("Cause",),
     "model.errors": ("BlockedError", "CudafixError", "InputError"),
     "model.host": ("Host",),
     "model.plan": ("Finding", "Plan"),
     "model.report": ("Check", "NodeReport", "Report"),
-    "options": ("Options",),
-    "state.snapshots": ("read_snapshot",),
-    "steps": (
-        "make_plan",
-        "planned_environment",
-        "probe_host",
-        "verify_plan",
-        "write_kernel",
-        "write_modulefile",
-        "write_script",
-    ),
     "verify": ("VerifyOptions",),
 }
 __all__ = [name for names in _EXPORTS.values() for name in names]

@@ -7,9 +7,20 @@ import pytest
 from support.real import PROJECT
 
 PACKAGE = PROJECT / "cudafix"
-STAGES = ("probe", "resolve", "emit", "pixi", "verify", "explain")
-LEVELS = {"model": 0, "data": 1, "system": 2, "state": 3, **dict.fromkeys(STAGES, 4), "cli": 6, "__main__": 7}
-GLUE = 5
+STAGES = ("probe", "resolve", "emit", "install", "scheduler", "verify", "explain")
+LEVELS = {
+    "model": 0,
+    "data": 1,
+    "system": 2,
+    "state": 3,
+    "binary": 3,
+    "inputs": 4,
+    **dict.fromkeys(STAGES, 5),
+    "api": 6,
+    "__init__": 7,
+    "cli": 7,
+    "__main__": 8,
+}
 IMPURE = {"subprocess", "shutil", "pathlib", "glob", "sys", "socket", "tempfile", "time", "random", "ctypes"}
 PURE_PATH_FUNCTIONS = {"basename", "dirname", "isabs", "join", "normpath"}
 
@@ -33,8 +44,7 @@ PARTS = sorted(path.stem for path in PACKAGE.iterdir() if path.suffix == ".py" o
 @pytest.mark.parametrize("part", PARTS)
 def test_a_part_imports_only_from_below(part):
     used = {name.split(".")[1] for name in imports(part) if name.startswith("cudafix.")} - {part, "__version__"}
-    level = LEVELS.get(part, GLUE)
-    assert {other for other in used if LEVELS.get(other, GLUE) >= level + (level == GLUE)} == set()
+    assert {other for other in used if LEVELS[other] >= LEVELS[part]} == set()
 
 
 def test_the_resolver_is_pure():

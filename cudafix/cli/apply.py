@@ -7,16 +7,16 @@ from typing import Annotated
 
 from typer import Option
 
-from cudafix.apply import Applied, PixiOptions, apply_fix
+from cudafix.api.apply import Applied, PixiOptions, apply_fix
+from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.hints import with_flags
 from cudafix.cli.output import print_json, show, tell
 from cudafix.cli.plan_text import block_lines, target_text
 from cudafix.cli.report_text import progress, report_lines
-from cudafix.cli.shared import Json, takes_options
 from cudafix.cli.verify import RequireGpu, Timeout
 from cudafix.emit.calling_shell import choose_shell
+from cudafix.inputs.options import Options
 from cudafix.model.errors import InputError
-from cudafix.options import Options
 from cudafix.verify import VerifyOptions
 
 _WITH = "Install a new Python with this: torch, triton, numba, cupy or jax, as in torch==2.10. Repeatable."

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
+from cudafix.cli.flags import Json
 from cudafix.cli.output import print_json, show, table, tell
-from cudafix.cli.shared import Json
 from cudafix.model.errors import EXIT_OK
 from cudafix.model.json_records import SCHEMA, to_json
 from cudafix.state.clean import find_unused, remove_unused

@@ -30,7 +30,7 @@ def gpus() -> list[str]:
 
 def partitions() -> list[str]:
     from cudafix.model.errors import CudafixError
-    from cudafix.probe.slurm import node_kinds
+    from cudafix.scheduler.slurm.sinfo import node_kinds
 
     try:
         return sorted({kind.partition for kind in node_kinds(os.environ, timeout=2) if not kind.hidden})

@@ -7,18 +7,19 @@ from typing import Annotated
 
 from typer import Option
 
+from cudafix.api.emit import write_kernel, write_modulefile, write_script
+from cudafix.api.plan import make_plan
 from cudafix.cli import completion
 from cudafix.cli.completion import FORMATS
+from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.hints import with_flags
 from cudafix.cli.output import print_json, tell
 from cudafix.cli.plan_text import block_lines
-from cudafix.cli.shared import Json, takes_options
 from cudafix.emit.calling_shell import choose_shell
+from cudafix.inputs.options import Options
 from cudafix.model.errors import EXIT_OK, BlockedError, InputError
 from cudafix.model.json_records import SCHEMA
 from cudafix.model.plan import SOURCE_THE_SCRIPT, Plan
-from cudafix.options import Options
-from cudafix.steps import make_plan, write_kernel, write_modulefile, write_script
 
 
 def lenient_plan(options: Options) -> Plan:

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument
 
+from cudafix.api.example import copy_example
+from cudafix.cli.flags import Json
 from cudafix.cli.output import print_json, show
-from cudafix.cli.shared import Json
-from cudafix.example import copy_example
 from cudafix.model.errors import EXIT_OK
 from cudafix.model.json_records import SCHEMA
 

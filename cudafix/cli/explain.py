@@ -8,13 +8,13 @@ from typing import Annotated, cast
 
 from typer import Argument, Option
 
+from cudafix.api.explain import explain_log
+from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, show, tell
-from cudafix.cli.shared import Json, takes_options
-from cudafix.explaining import explain_log
+from cudafix.inputs.options import Options
 from cudafix.model.cause import Cause
 from cudafix.model.errors import InputError
 from cudafix.model.json_records import SCHEMA, to_json
-from cudafix.options import Options
 
 _NEEDS = {
     "script": "only the script",

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from cudafix.options import Options
+from cudafix.inputs.options import Options
 
 _SUGGESTION = re.compile(
     r"cudafix (?:apply --pixi(?: --with [\w-]+)?|emit --for [\w-]+)|(?<=\$\()cudafix emit(?=\))|(?<=  )cudafix verify$"

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Argument
 
+from cudafix.api.inspect import inspect_binary
+from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, show, table
-from cudafix.cli.shared import Json, takes_options
-from cudafix.inspecting import inspect_binary
+from cudafix.inputs.options import Options
 from cudafix.model.binary import Binary, Inspection, Judged, Outcome
-from cudafix.options import Options
 
 
 @takes_options("python", "driver", "gpus", "hosts")

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from typer import Option
 
+from cudafix.api.plan import make_plan
+from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.hints import with_flags
 from cudafix.cli.output import print_json, show
 from cudafix.cli.plan_text import plan_lines
-from cudafix.cli.shared import Json, takes_options
+from cudafix.inputs.options import Options
+from cudafix.inputs.snapshot_file import read_snapshot
 from cudafix.model.errors import EXIT_FAILED, InputError
-from cudafix.options import Options
-from cudafix.state.snapshots import read_snapshot
-from cudafix.steps import make_plan
 
 
 @takes_options()

@@ -1,10 +1,10 @@
 """cudafix probe"""
 
+from cudafix.api.plan import probe_host
+from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json
-from cudafix.cli.shared import Json, takes_options
+from cudafix.inputs.options import Options
 from cudafix.model.errors import EXIT_OK
-from cudafix.options import Options
-from cudafix.steps import probe_host
 
 
 @takes_options("python", "search", "toolkit", "gcc", "refresh")

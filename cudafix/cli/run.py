@@ -7,12 +7,12 @@ from typing import Annotated
 
 from typer import Argument
 
+from cudafix.api.emit import planned_environment
 from cudafix.cli.emit import lenient_plan
+from cudafix.cli.flags import takes_options
 from cudafix.cli.output import tell
-from cudafix.cli.shared import takes_options
+from cudafix.inputs.options import Options
 from cudafix.model.errors import InputError
-from cudafix.options import Options
-from cudafix.steps import planned_environment
 
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126
 

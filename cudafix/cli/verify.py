@@ -5,12 +5,13 @@ from typing import Annotated
 
 from typer import Option
 
+from cudafix.api.plan import plan_in_full
+from cudafix.api.verify import prove
+from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.hints import with_flags
 from cudafix.cli.output import print_json, show
 from cudafix.cli.report_text import progress, report_lines
-from cudafix.cli.shared import Json, takes_options
-from cudafix.options import Options
-from cudafix.steps import plan_in_full, prove
+from cudafix.inputs.options import Options
 
 RequireGpu = Annotated[bool, Option("--require-gpu", help="Fail if the checks could only be built.")]
 Timeout = Annotated[int | None, Option(min=1, max=86400, metavar="SECONDS", help="The limit for each check.")]

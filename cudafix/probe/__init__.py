@@ -17,10 +17,10 @@ from cudafix.probe.driver import probe_driver
 from cudafix.probe.environment import cuda_folders, present_files, recorded_variables
 from cudafix.probe.loader import probe_loader
 from cudafix.probe.locations import searched_prefixes, toolkit_places
+from cudafix.probe.machine import probe_system
 from cudafix.probe.python import probe_python
-from cudafix.probe.system import probe_system
 from cudafix.probe.toolkits import probe_toolkits
-from cudafix.probe.tools import find_nvrtc, find_ptxas, with_toolkits_ptxas
+from cudafix.probe.toolkits.ptxas_nvrtc import find_nvrtc, find_ptxas, with_toolkits_ptxas
 from cudafix.system.child import parallel
 from cudafix.system.files import is_program
 

@@ -11,7 +11,7 @@ from typing import Literal
 from cudafix.model import variables
 from cudafix.model.libraries import Library
 from cudafix.model.toolchain import Compiler
-from cudafix.probe.binaries import library_at
+from cudafix.probe.libraries import library_at
 from cudafix.probe.locations import matching
 from cudafix.probe.python import locate_python
 from cudafix.system import child

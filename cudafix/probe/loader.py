@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from cudafix.model.environment import path_entries
 from cudafix.model.libraries import CUDA_LIBRARY, DRIVER_LIBRARY, Listing, Loader
 from cudafix.model.variables import system_library_folders
-from cudafix.probe.binaries import library_at, list_folder, with_versions
+from cudafix.probe.libraries import library_at, list_folder, with_versions
 from cudafix.system import child
 from cudafix.system.files import read_or_empty
 

@@ -9,15 +9,15 @@ from cudafix.model.environment import HostCompilerFlag, activate, users_own
 from cudafix.model.host import Host
 from cudafix.model.plan import Finding, Plan
 from cudafix.model.request import Request
-from cudafix.resolve.blocks import settle
+from cudafix.resolve.choose.blocks import settle
+from cudafix.resolve.choose.nodes import with_cluster_notes
+from cudafix.resolve.choose.reasons import picks
+from cudafix.resolve.choose.search import rejections
+from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import in_scope
-from cudafix.resolve.consumers.base import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.findings import diagnose
-from cudafix.resolve.nodes import with_cluster_notes
-from cudafix.resolve.picks import picks
-from cudafix.resolve.search import rejections
-from cudafix.resolve.settings import compose
+from cudafix.resolve.script.compose import compose
 from cudafix.resolve.target import compat_libraries
 
 NO_TOOLKIT = Finding(

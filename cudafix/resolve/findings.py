@@ -12,15 +12,15 @@ from cudafix.model.arch import Arch
 from cudafix.model.plan import SOURCE_THE_SCRIPT, Block, Finding
 from cudafix.model.spelling import meant_variable
 from cudafix.model.versions import release, short
-from cudafix.resolve.archs import driver_reads_ptx, sm_names
+from cudafix.resolve.choose.search import reservation
+from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import cpu_only_notes
-from cudafix.resolve.consumers.base import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.driver import driver_findings
-from cudafix.resolve.harmful import loader_findings
-from cudafix.resolve.other_toolkits import intrusion_faults
-from cudafix.resolve.search import reservation
-from cudafix.resolve.selection import Selection, fault, worst_first
+from cudafix.resolve.records import Selection, fault, worst_first
+from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
+from cudafix.resolve.rules.driver import driver_findings
+from cudafix.resolve.rules.library_path import loader_findings
+from cudafix.resolve.rules.other_toolkits import intrusion_faults
 
 
 def diagnose(

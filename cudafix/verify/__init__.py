@@ -10,9 +10,9 @@ from cudafix.model.plan import Plan
 from cudafix.model.report import Check, Report
 from cudafix.verify.checks import checks_for, why_only_built
 from cudafix.verify.coverage import coverage
-from cudafix.verify.outcome import Diagnose, Skipped
+from cudafix.verify.judge import Diagnose, Skipped
 from cudafix.verify.runner import Runner, VerifyOptions
-from cudafix.verify.workspace import workspace
+from cudafix.verify.scratch import workspace
 
 __all__ = ["VerifyOptions", "verify"]
 

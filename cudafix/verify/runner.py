@@ -18,9 +18,9 @@ from cudafix.system.files import writing
 from cudafix.verify import reference
 from cudafix.verify.checks import CheckSpec, why_only_built
 from cudafix.verify.coverage import Coverage
-from cudafix.verify.outcome import Diagnose, Skipped, judge
+from cudafix.verify.judge import Diagnose, Skipped, judge
 from cudafix.verify.resources import usable_cpus, usable_gigabytes
-from cudafix.verify.workspace import Workspace
+from cudafix.verify.scratch import Workspace
 
 Progress = Callable[[str, Check | None], None]
 """Called with a check's name when it starts, and with its result too when it ends."""

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from cudafix import steps
-from cudafix.attempts import MAX_SETS, replanned, try_sets
+from cudafix import probe_host
+from cudafix.api import retry as retry
+from cudafix.api.retry import MAX_SETS, replanned, try_sets
+from cudafix.inputs.options import Options, parse_gpus
 from cudafix.model.report import Check, Report
 from cudafix.model.request import Node, Request
-from cudafix.options import Options, parse_gpus
 from cudafix.state.memory import recall, remember_target
 from cudafix.state.prefixes import Installed, register
 from cudafix.verify import VerifyOptions
@@ -95,7 +96,7 @@ def run(monkeypatch, planned):
                 tuple(Check(one, "failed" if one in failing else "ran", cause=failing.get(one)) for one in ready)
             )
 
-        monkeypatch.setattr(steps, "prove", prove)
+        monkeypatch.setattr(retry, "prove", prove)
         attempts = try_sets(planned(*host, **request), [], VerifyOptions(), {}, print)
         return [picked(attempt.planned) for attempt in attempts]
 
@@ -198,4 +199,4 @@ def test_every_plan_finds_the_ninja_that_pixi_installed(cli):
     ninja = real.write_program(cli.folder / "env/bin/ninja", "")
     register(cli.env["CUDAFIX_HOME"], Installed(str(cli.folder), str(cli.folder / "env")))
     env = cli.with_env(PATH=cli.folder / "nothing", PYTHONPATH=None).env
-    assert steps.probe_host(Options(python=str(real.fixture("wheels"))), env=env).python.ninja == str(ninja)
+    assert probe_host(Options(python=str(real.fixture("wheels"))), env=env).python.ninja == str(ninja)

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from cudafix.install.pixi.failures import UnsolvableError, failure
+from cudafix.install.pixi.manifest import compose, parse
+from cudafix.install.pixi.workspace import Workspace
+from cudafix.install.space import check_space, looks_node_local
 from cudafix.model.errors import CudafixError, InputError
 from cudafix.model.recipe import Recipe, Requirement
-from cudafix.pixi.failures import UnsolvableError, failure
-from cudafix.pixi.manifest import compose, parse
-from cudafix.pixi.space import check_space, looks_node_local
-from cudafix.pixi.workspace import Workspace
 
 MINE = """\
 # my project

@@ -8,8 +8,8 @@ from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.host import System
 from cudafix.model.request import Node, Request
 from cudafix.model.variables import MATH_HEADERS
-from cudafix.resolve.frameworks import parse_frameworks
-from cudafix.resolve.recipes import recipes
+from cudafix.resolve.installable.frameworks import parse_frameworks
+from cudafix.resolve.installable.recipes import recipes
 
 from support import hosts, real
 

@@ -6,7 +6,7 @@ from dataclasses import fields
 import pytest
 
 from cudafix.cli.hints import with_flags
-from cudafix.options import Options
+from cudafix.inputs.options import Options
 
 from support import real
 

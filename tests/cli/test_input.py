@@ -5,8 +5,8 @@ import json
 import pytest
 
 from cudafix import InputError, Options, PixiOptions, make_plan, read_snapshot
-from cudafix.options import parse_driver, parse_gpus, parse_pin
-from cudafix.state.snapshots import SNAPSHOT_LIMIT
+from cudafix.inputs.options import parse_driver, parse_gpus, parse_pin
+from cudafix.inputs.snapshot_file import SNAPSHOT_LIMIT
 
 from support import hosts, real
 

@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import pytest
 
+from cudafix.api.cluster.checks import node_report
+from cudafix.api.cluster.jobs import ProbeJob
+from cudafix.api.cluster.node_main import probe_node
 from cudafix.cli.report_text import report_lines
-from cudafix.cluster import node_report
+from cudafix.inputs.options import parse_partitions, parse_srun_args
 from cudafix.model.cluster import NodeKind
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Plan, Target
 from cudafix.model.report import Check, NodeReport, Report
 from cudafix.model.request import Node, Request
-from cudafix.node_job import ProbeJob
-from cudafix.options import parse_partitions, parse_srun_args
-from cudafix.probe.slurm import parse_kinds
+from cudafix.scheduler.slurm.sinfo import parse_kinds
 from cudafix.state.nodes import NodeSnapshot, NodeStore
 
 from support import hosts, real
@@ -142,7 +143,7 @@ def test_a_check_that_a_node_left_out_is_named():
 def test_a_node_is_asked_about_a_compiler_of_any_name_and_runs_nothing_else(tmp_path, name):
     compiler = real.write_program(tmp_path / name, f'exec {real.program("g++")} "$@"')
     needs = [real.write_program(tmp_path / need, f"touch {tmp_path}/ran") for need in ("libstdc++.so.6", "as")]
-    found = ProbeJob(tuple(map(str, (compiler, *needs))))()
+    found = probe_node(ProbeJob(tuple(map(str, (compiler, *needs)))))
     assert str(compiler) in [one.path for one in found.compilers]
     assert all(found.has(str(need)) for need in needs) and not (tmp_path / "ran").exists()
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from cudafix.inputs.settings_file import read_settings
 from cudafix.model.errors import InputError
 from cudafix.model.settings import Settings
-from cudafix.state.settings import read_settings
 
 from support import hosts, real
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import pytest
 
+from cudafix.binary.gpu_code import read_path
 from cudafix.model.errors import InputError
 from cudafix.model.libraries import Library
-from cudafix.probe.gpu_code import read_path
-from cudafix.probe.needs import with_needs
+from cudafix.probe.linked_libraries import with_needs
 
 from support import hosts, real
 

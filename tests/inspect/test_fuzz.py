@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
+from cudafix.binary import fatbin
+from cudafix.binary.gpu_code import read_path
+from cudafix.inputs.options import parse_gpus
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Target
-from cudafix.options import parse_gpus
-from cudafix.probe import fatbin
-from cudafix.probe.gpu_code import read_path
-from cudafix.resolve.verdict import judge
+from cudafix.resolve.binaries import judge
 
 MEMORY_CAP = 300 << 20
 EXTREMES = (0, 1, 8, 64, 0xFFFF, 2**31, 2**32 - 1, 2**63, 2**64 - 1, 2**64 - 16, 2**64 - 64)

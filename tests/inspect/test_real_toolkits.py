@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
+from cudafix.binary.gpu_code import read_path
 from cudafix.data.releases import release_of
-from cudafix.probe.gpu_code import read_path
 
 from support import real
 

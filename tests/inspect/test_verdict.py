@@ -3,11 +3,11 @@
 import pytest
 
 from cudafix.data.releases import cuda_of_driver
+from cudafix.inputs.options import parse_gpus
 from cudafix.model.arch import Arch
 from cudafix.model.binary import Binary, Code, Linking
 from cudafix.model.plan import Target
-from cudafix.options import parse_gpus
-from cudafix.resolve.verdict import judge
+from cudafix.resolve.binaries import judge
 
 
 def code(word):

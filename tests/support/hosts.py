@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 from cudafix.data.releases import cuda_of_driver, release_of
+from cudafix.inputs.options import parse_gpus
 from cudafix.model.driver import Driver, DriverLibrary, Gpu
 from cudafix.model.host import Host, System
 from cudafix.model.libraries import Library, Listing, Loader
@@ -11,7 +12,6 @@ from cudafix.model.python import Python, Torch, WheelTree
 from cudafix.model.request import Request
 from cudafix.model.toolchain import Compiler, Nvcc, Ptxas, Toolkit
 from cudafix.model.variables import MATH_HEADERS
-from cudafix.options import parse_gpus
 from cudafix.resolve import resolve
 
 LIB = "/usr/lib/x86_64-linux-gnu"

@@ -16,7 +16,7 @@ from cudafix.system.child import Result
 from cudafix.system.templates import template_path
 from cudafix.verify import reference
 from cudafix.verify.coverage import coverage
-from cudafix.verify.outcome import judge
+from cudafix.verify.judge import judge
 from cudafix.verify.resources import usable_cpus, usable_gigabytes
 
 from support import hosts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cudafix.model.plan import Finding
-from cudafix.resolve.consumers.base import Consumer
+from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers.cupy import Cupy
 from cudafix.resolve.consumers.jax import Jax
 from cudafix.resolve.consumers.numba import Numba

@@ -10,12 +10,12 @@ from cudafix.model.libraries import CUDA_LIBRARY, Library
 from cudafix.model.plan import Finding, Pick
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, short, version
-from cudafix.resolve import parts
-from cudafix.resolve.consumers.base import Consumer
+from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.draft import Draft
-from cudafix.resolve.rules import driver_shortfall
-from cudafix.resolve.selection import Objection, Obstacle, Selection, fault
+from cudafix.resolve.records import Objection, Obstacle, Selection, fault
+from cudafix.resolve.rules import python_parts as parts
+from cudafix.resolve.rules.toolchain import driver_shortfall
+from cudafix.resolve.script.draft import Draft
 
 _FIRST_WITH_PATHFINDER = 14
 

@@ -10,12 +10,12 @@ from cudafix.model import variables
 from cudafix.model.plan import Finding, Pick
 from cudafix.model.toolchain import Ptxas, Toolkit
 from cudafix.model.versions import major, release, short
-from cudafix.resolve import parts
-from cudafix.resolve.consumers.base import Consumer
+from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.draft import Draft
-from cudafix.resolve.harmful import loader_findings
-from cudafix.resolve.selection import Objection, Obstacle, Selection, fault
+from cudafix.resolve.records import Objection, Obstacle, Selection, fault
+from cudafix.resolve.rules import python_parts as parts
+from cudafix.resolve.rules.library_path import loader_findings
+from cudafix.resolve.script.draft import Draft
 
 # XLA passes over anything older.
 _OLDEST_PTXAS = "11.8"

@@ -12,14 +12,14 @@ from cudafix.model.libraries import Library
 from cudafix.model.plan import Finding, Pick
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, release, short
-from cudafix.resolve import parts, standing
-from cudafix.resolve.archs import driver_reads_ptx
-from cudafix.resolve.consumers.base import Consumer
-from cudafix.resolve.context import Context
-from cudafix.resolve.draft import Draft
-from cudafix.resolve.selection import Objection, Obstacle, Selection, fault
-from cudafix.resolve.shared_driver import libcuda_everywhere
-from cudafix.resolve.view import library_folders
+from cudafix.resolve import in_use as standing
+from cudafix.resolve.consumer import Consumer
+from cudafix.resolve.context import Context, libcuda_everywhere
+from cudafix.resolve.records import Objection, Obstacle, Selection, fault
+from cudafix.resolve.rules import python_parts as parts
+from cudafix.resolve.rules.archs import driver_reads_ptx
+from cudafix.resolve.script.draft import Draft
+from cudafix.resolve.script.view import library_folders
 
 # The numba-cuda releases that changed how it finds or uses CUDA.
 _READS_WHEELS, _LINKS_ITSELF, _CUDA_13, _IGNORES_DRIVER, _USES_PATHFINDER = "0.9", "0.16", "0.19", "0.20", "0.25"

@@ -8,11 +8,11 @@ from cudafix.model import variables
 from cudafix.model.plan import Finding
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import short
-from cudafix.resolve import standing
-from cudafix.resolve.archs import default_archs, parse_cmake_list
-from cudafix.resolve.consumers.base import Consumer
+from cudafix.resolve import in_use as standing
+from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.selection import Objection, fault
+from cudafix.resolve.records import Objection, fault
+from cudafix.resolve.rules.archs import default_archs, parse_cmake_list
 
 
 class Nvcc(Consumer):

@@ -9,13 +9,13 @@ from cudafix.model.arch import Arch
 from cudafix.model.plan import Finding
 from cudafix.model.python import Torch as InstalledTorch
 from cudafix.model.versions import short
-from cudafix.resolve.archs import driver_reads_ptx, sm_names
-from cudafix.resolve.consumers.base import Consumer
+from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.parts import not_installed
-from cudafix.resolve.rules import driver_shortfall
-from cudafix.resolve.selection import Obstacle
-from cudafix.resolve.torch_wheels import torch_replacement
+from cudafix.resolve.installable.torch_wheels import torch_replacement
+from cudafix.resolve.records import Obstacle
+from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
+from cudafix.resolve.rules.python_parts import not_installed
+from cudafix.resolve.rules.toolchain import driver_shortfall
 
 
 class Torch(Consumer):

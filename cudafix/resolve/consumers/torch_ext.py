@@ -12,16 +12,16 @@ from cudafix.model.environment import Prepend
 from cudafix.model.plan import Finding
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import major, release, short
-from cudafix.resolve import libstdcxx
-from cudafix.resolve.archs import torch_accepts
-from cudafix.resolve.consumers.base import Consumer
+from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers.torch import Torch
 from cudafix.resolve.consumers.torch_ext_faults import extension_faults
 from cudafix.resolve.context import Context
-from cudafix.resolve.draft import Draft
-from cudafix.resolve.parts import missing_python_headers
-from cudafix.resolve.selection import Objection, Obstacle, Selection
-from cudafix.resolve.view import lending_wheels, missing_math_headers
+from cudafix.resolve.records import Objection, Obstacle, Selection
+from cudafix.resolve.rules import libstdcxx
+from cudafix.resolve.rules.archs import torch_accepts
+from cudafix.resolve.rules.python_parts import missing_python_headers
+from cudafix.resolve.script.draft import Draft
+from cudafix.resolve.script.view import lending_wheels, missing_math_headers
 
 _ALWAYS_ON_PATH = ("/usr/bin", "/bin")
 _SWITCHED_ON = ("ON", "1", "YES", "TRUE", "Y")

@@ -11,13 +11,14 @@ from cudafix.model.plan import Finding
 from cudafix.model.python import Torch
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, release, short
-from cudafix.resolve import libstdcxx, standing
-from cudafix.resolve.archs import parse_torch_list
-from cudafix.resolve.consumers.base import Consumer
+from cudafix.resolve import in_use as standing
+from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.parts import unseen_python_headers
-from cudafix.resolve.selection import fault
-from cudafix.resolve.view import missing_math_headers
+from cudafix.resolve.records import fault
+from cudafix.resolve.rules import libstdcxx
+from cudafix.resolve.rules.archs import parse_torch_list
+from cudafix.resolve.rules.python_parts import unseen_python_headers
+from cudafix.resolve.script.view import missing_math_headers
 
 _LAYOUT_CAUSES = {"conda": "conda-toolkit-layout", "wheel": "wheel-toolkit-layout"}
 

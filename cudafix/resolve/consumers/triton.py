@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from cudafix.data.triton import TritonTraits, triton_traits
 from cudafix.model.plan import Finding, Pick
 from cudafix.model.toolchain import Compiler, Toolkit
-from cudafix.resolve.archs import sm_names
+from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import triton_libcuda, triton_ptxas
-from cudafix.resolve.consumers.base import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.draft import Draft
-from cudafix.resolve.parts import missing_python_headers, not_installed, package_version
-from cudafix.resolve.selection import Objection, Obstacle, Selection, fault
+from cudafix.resolve.records import Objection, Obstacle, Selection, fault
+from cudafix.resolve.rules.archs import sm_names
+from cudafix.resolve.rules.python_parts import missing_python_headers, not_installed, package_version
+from cudafix.resolve.script.draft import Draft
 
 _OLDEST_GPU = 70
 _CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from cudafix.data.triton import TritonTraits
 from cudafix.model import variables
 from cudafix.model.plan import Finding, GeneratedFile
-from cudafix.resolve.context import Context
-from cudafix.resolve.draft import Draft
-from cudafix.resolve.folders import generated_folder
-from cudafix.resolve.selection import fault
-from cudafix.resolve.shared_driver import libcuda_everywhere
+from cudafix.resolve.context import Context, libcuda_everywhere
+from cudafix.resolve.records import fault
+from cudafix.resolve.script.draft import Draft
+from cudafix.resolve.script.folders import generated_folder
 
 _VARIABLE = "TRITON_LIBCUDA_PATH"
 

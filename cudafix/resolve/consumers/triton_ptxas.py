@@ -12,10 +12,10 @@ from cudafix.model.record import record
 from cudafix.model.toolchain import Ptxas
 from cudafix.model.versions import release, short, version
 from cudafix.resolve.context import Context
-from cudafix.resolve.draft import Draft
-from cudafix.resolve.parts import pip, wheel_name
-from cudafix.resolve.rules import driver_shortfall
-from cudafix.resolve.selection import Objection, Obstacle, fault
+from cudafix.resolve.records import Objection, Obstacle, fault
+from cudafix.resolve.rules.python_parts import pip, wheel_name
+from cudafix.resolve.rules.toolchain import driver_shortfall
+from cudafix.resolve.script.draft import Draft
 
 
 @record

@@ -1,0 +1,175 @@
+"""From a broken environment to a proven one: install if asked, then plan, emit and verify until a set passes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from cudafix.api.emit import write_script
+from cudafix.api.plan import Environment, Planned, plan_in_full
+from cudafix.api.retry import MAX_SETS, Attempt, replanned, try_sets
+from cudafix.inputs.options import Options, as_typed
+from cudafix.model.errors import EXIT_BLOCKED, EXIT_FAILED, EXIT_OK
+from cudafix.model.json_records import SCHEMA, to_json
+from cudafix.model.plan import Block, Plan
+from cudafix.model.record import record
+from cudafix.model.report import Report
+from cudafix.model.request import Outcome
+from cudafix.resolve.installable.recipes import is_installable
+from cudafix.state.memory import note_kept_file, recall, remember_target
+from cudafix.verify import VerifyOptions
+
+if TYPE_CHECKING:
+    from cudafix.api.provision import Provided
+
+MAX_TOOLCHAINS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class PixiOptions:
+    """One field for each option of `cudafix apply --pixi`, taking the same text."""
+
+    folder: str | None = None
+    frameworks: Sequence[str] = ()
+    channels: Sequence[str] = ()
+    dry_run: bool = False
+    install: bool = True
+
+    def __post_init__(self) -> None:
+        as_typed(self)
+
+
+@record
+class Applied:
+    plan: Plan
+    report: Report | None = None
+    """None if it stopped before the checks, as asked."""
+    script: str | None = None
+    """Only if no check failed."""
+    ruled_out: tuple[Attempt, ...] = field(default=(), repr=False)
+    provided: Provided | None = None
+
+    @property
+    def exit_status(self) -> int:
+        if self.report:
+            return self.report.exit_status
+        return EXIT_BLOCKED if self.still_blocked else EXIT_OK
+
+    @property
+    def still_blocked(self) -> tuple[Block, ...]:
+        """Where it stopped before the checks: the plan's blocks that the install would not cure."""
+        if self.provided is None:
+            return self.plan.blocks
+        is_whole = self.provided.recipe.frameworks
+        return () if is_whole else tuple(block for block in self.plan.blocks if not is_installable(block))
+
+    def to_json(self) -> dict[str, Any]:
+        report, provided = self.report or Report(()), self.provided
+        return {
+            **report.to_json(),
+            "schema": SCHEMA,
+            "plan": self.plan.to_json(),
+            "script": self.script,
+            "ruled_out": [to_json(trial.outcome) for attempt in self.ruled_out if (trial := attempt.trial)],
+            "pixi": provided
+            and {
+                "dir": provided.folder,
+                "environment": provided.manifest.environment,
+                "prefix": provided.prefix,
+                "cuda": provided.recipe.cuda,
+                "gcc": provided.recipe.gcc,
+                "manifest": provided.manifest.text,
+            },
+        }
+
+
+def apply_fix(
+    options: Options | None = None,
+    verify: VerifyOptions | None = None,
+    *,
+    pixi: PixiOptions | None = None,
+    shell: str = "sh",
+    env: Environment | None = None,
+    say: Callable[[str], None] = lambda line: None,
+) -> Applied:
+    """What `cudafix apply` does. `say` is given each line of progress."""
+    run = _Run(options or Options(), verify or VerifyOptions(deep=True), dict(os.environ) if env is None else env, say)
+    if pixi is None:
+        return run.finish(run.check(run.plan(), None), shell)
+    from cudafix.api import provision
+
+    wishes = provision.read_wishes(pixi.folder, pixi.frameworks, pixi.channels)
+    planned = run.plan()
+    if pixi.dry_run:
+        return Applied(planned.plan, provided=provision.preview(planned, wishes, say))
+    supply = provision.provide(planned, wishes, run.env, say, install=pixi.install)
+    if not pixi.install:
+        return Applied(planned.plan, provided=next(supply, None))
+    # A whole environment is too large to download again on a guess.
+    return run.finish(run.check_each(planned, islice(supply, 1 if wishes.frameworks else MAX_TOOLCHAINS)), shell)
+
+
+@dataclass
+class _Run:
+    options: Options
+    verify: VerifyOptions
+    env: Environment
+    say: Callable[[str], None]
+    attempts: list[Attempt] = field(default_factory=list)
+    provided: Provided | None = None
+
+    def plan(self) -> Planned:
+        return plan_in_full(self.options, self.env)
+
+    def check(self, planned: Planned, provided: Provided | None) -> Attempt:
+        if made := try_sets(planned, self.attempts, self.verify, self.env, self.say):
+            self.attempts += made
+            self.provided = provided
+        return self.attempts[-1]
+
+    def check_each(self, before: Planned, supply: Iterator[Provided]) -> Attempt:
+        for provided in supply:
+            last = self.check(self._plan_with(before, provided), provided)
+            if not last.blamed or len(self.attempts) >= MAX_SETS:
+                break
+        return self.attempts[-1] if self.attempts else self.check(before, None)
+
+    def _plan_with(self, before: Planned, provided: Provided) -> Planned:
+        """Plan again, putting what was just installed first. The rules still judge it."""
+        prefix = provided.prefix or ""
+        options = replace(self.options, python=f"{prefix}/bin/python") if provided.recipe.frameworks else self.options
+        planned = plan_in_full(options, self.env)
+        host, request = planned.host, planned.request
+        if provided.recipe.frameworks:
+            # The target may have been one remembered for the other Python.
+            request = recall(replace(before.request, shared_prefixes=()), host)
+            # Left out of scope as CPU-only, a framework would pass unchecked; named, it is blocked.
+            if absent := sorted({*provided.recipe.frameworks} - {"python", *planned.plan.consumers}):
+                request = replace(request, consumers=request.consumers or (*planned.plan.consumers, *absent))
+        inside = os.path.join(os.path.realpath(prefix), "")
+        toolkit = next((one.root for one in host.toolkits if f"{one.root}/".startswith(inside)), None)
+        compiler = next((one.path for one in host.compilers if one.path.startswith(f"{prefix}/")), None)
+        outcomes = [one for one in request.outcomes if not (one.proven and toolkit and one.toolkit != toolkit)]
+        if toolkit and not any(one.proven for one in outcomes):
+            outcomes.append(Outcome(toolkit, compiler or provided.recipe.variables.get("CXX"), True))
+        return replanned(host, replace(request, outcomes=tuple(outcomes)))
+
+    def finish(self, last: Attempt, shell: str) -> Applied:
+        planned, script = last.planned, None
+        statuses = {check.status for check in last.report.checks}
+        if statuses & {"ran", "built"} and "failed" not in statuses and last.report.exit_status != EXIT_FAILED:
+            remember_target(planned.request, planned.host)
+            script = write_script(planned.plan, shell, env=self.env)
+            note_kept_file(planned.request.home, script)
+        else:
+            # The set that was put first, as if proven, must not be called so.
+            picks = (
+                replace(pick, reason="tried last") if pick.reason.endswith("cudafix apply") else pick
+                for pick in planned.plan.picks
+            )
+            planned = replace(planned, plan=replace(planned.plan, picks=tuple(picks)))
+        ruled_out = tuple(attempt for attempt in self.attempts if attempt.blamed)
+        return Applied(planned.plan, last.report, script, ruled_out, self.provided)

@@ -1,0 +1,1 @@
+"""Probe and check on a cluster's nodes."""

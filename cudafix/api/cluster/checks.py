@@ -1,0 +1,71 @@
+"""Run the checks on one node of each kind."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from cudafix.api.cluster.jobs import VerifyJob, answer_of, as_task
+from cudafix.api.cluster.snapshots import PROBE_MINUTES
+from cudafix.model.cluster import NodeKind
+from cudafix.model.errors import CudafixError
+from cudafix.model.plan import Plan
+from cudafix.model.report import NodeReport, Report
+from cudafix.model.request import Request
+from cudafix.scheduler.slurm.srun import Ended, run_on_nodes
+
+if TYPE_CHECKING:
+    from cudafix.verify import VerifyOptions
+
+
+_VERIFY_MINUTES, _DEEP_MINUTES, _VERIFY_MEGABYTES = 15, 30, 8192
+
+
+def prove_on_nodes(
+    plan: Plan, request: Request, script: str | None, options: VerifyOptions, env: Mapping[str, str]
+) -> Report:
+    """Run the checks on one node of each kind, under `script` or else in `env` as it stands."""
+    from cudafix.verify.checks import CHECKS
+
+    slurm = request.slurm
+    assert slurm is not None
+    tell = options.progress or (lambda name, check: None)
+    reports = {kind.name: NodeReport(kind.name, not_checked=kind.unavailable) for kind in slurm.kinds}
+
+    def note(kind: NodeKind, ended: Ended | None) -> None:
+        if ended is None:
+            tell(kind.name, None)
+            return
+        reports[kind.name] = node_report(kind, answer_of(Report, ended), plan, request)
+        for check in reports[kind.name].checks:
+            tell(f"{kind.name}: {check.name}", check)
+
+    minutes = _DEEP_MINUTES if options.deep else _VERIFY_MINUTES
+    if options.timeout:
+        checks = sum(spec.consumer in plan.ready for spec in CHECKS)
+        minutes = math.ceil(options.timeout * checks / 60) + PROBE_MINUTES
+    job = VerifyJob(plan, script, replace(options, progress=None), request.home)
+    reachable = replace(slurm, kinds=tuple(kind for kind in slurm.kinds if not kind.unavailable))
+    run_on_nodes(as_task(job, "verify", minutes, _VERIFY_MEGABYTES), reachable, env, note)
+    if not any(report.checks for report in reports.values()):
+        reasons = "; ".join(f"{name}: {report.not_checked}" for name, report in reports.items())
+        raise CudafixError(f"no node could be checked ({reasons})", "--queue-wait SECONDS waits longer.")
+    left_out = {name: f"it was not probed: {reason}" for name, reason in request.unprobed.items()}
+    left_out |= {node.name: "--host names no way to run a job there" for node in request.nodes if not node.partition}
+    return Report.of_nodes(
+        (*reports.values(), *(NodeReport(n, not_checked=why) for n, why in left_out.items())), script
+    )
+
+
+def node_report(kind: NodeKind, answer: Report | str, plan: Plan, request: Request) -> NodeReport:
+    """A job may land on a node unlike the one in the snapshot, which then proves nothing of that kind."""
+    if isinstance(answer, str):
+        return NodeReport(kind.name, not_checked=answer)
+    expected = {gpu.sm for node in request.nodes if node.name == kind.name for gpu in node.host.driver.usable_gpus}
+    unmet = [f"sm_{sm}" for sm in plan.target.sms if sm in expected and sm not in answer.gpus_met]
+    if unmet:
+        return NodeReport(kind.name, not_checked=f"the job got no {' or '.join(unmet)} GPU; --refresh probes it again")
+    not_run = answer.not_run and answer.not_run.replace("this machine", "the node")
+    return NodeReport(kind.name, answer.checks, not_run, skipped=answer.skipped)

@@ -1,0 +1,56 @@
+"""What a job runs on the node."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import re
+import signal
+import sys
+from dataclasses import replace
+
+from cudafix.api.cluster.jobs import ANSWER, ProbeJob, VerifyJob
+from cudafix.model.errors import CudafixError
+from cudafix.model.host import Host
+from cudafix.model.json_records import to_json
+from cudafix.model.report import Report
+from cudafix.scheduler.slurm.srun import STARTED
+
+# Among the paths are also a compiler's libraries and binutils, which must not be run as if they were one.
+_COMPILER_NAME = re.compile(r"(?!lib).*(cc|CC|cxx|clang|\+\+)")
+
+
+def probe_node(job: ProbeJob) -> Host:
+    from cudafix.probe import probe
+
+    present = list(filter(os.path.exists, job.paths))
+    nvccs = [path for path in present if os.path.basename(path) == "nvcc"]
+    compilers = [path for path in present if path not in nvccs and _COMPILER_NAME.match(os.path.basename(path))]
+    search = [os.path.dirname(os.path.dirname(path)) for path in nvccs]
+    host = probe(os.environ, search=search, compilers=compilers)
+    return replace(host, present=tuple(sorted({*host.present, *present})))
+
+
+def verify_node(job: VerifyJob) -> Report:
+    from cudafix.api.verify import verify_plan
+    from cudafix.probe import probe
+
+    python = job.plan.python.executable if job.plan.python and job.plan.ready != ["nvcc"] else None
+    for path in filter(None, (job.script, python)):
+        if not os.path.exists(path):
+            raise CudafixError(f"the node cannot see {path}; it must be on a shared folder")
+    env = {**os.environ, "CUDAFIX_HOME": job.home}
+    return verify_plan(job.plan, probe(env, python=python), job.options, current=job.script is None, env=env)
+
+
+def main() -> None:
+    # Unwind when Slurm cancels the job, so that the checks' folders are removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    print(STARTED, flush=True)
+    try:
+        job = pickle.load(sys.stdin.buffer)
+        answer = to_json(probe_node(job) if isinstance(job, ProbeJob) else verify_node(job))
+    except CudafixError as error:
+        answer = error.message
+    print(f"\n{ANSWER}{json.dumps(answer)}", flush=True)

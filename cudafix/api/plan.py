@@ -1,0 +1,52 @@
+"""The steps of the Python API. Each hands one stage's result to the next."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from cudafix.api.request import probe_here, read_request, with_slurm_nodes
+from cudafix.inputs.options import Options
+from cudafix.model.host import Host
+from cudafix.model.plan import Plan
+from cudafix.model.record import record
+from cudafix.model.request import Request
+from cudafix.resolve import resolve
+from cudafix.state.memory import recall
+
+Environment = Mapping[str, str]
+
+
+@record
+class Planned:
+    """A plan with all that it was made from."""
+
+    host: Host
+    request: Request
+    plan: Plan
+
+
+def plan_in_full(options: Options, env: Environment, host: Host | None = None) -> Planned:
+    request, replayed = read_request(options, env), host is not None
+    if host is None:
+        host = probe_here(options, request, env)
+    if request.slurm:
+        request = with_slurm_nodes(options, request, host, env, offline=replayed)
+    if not replayed:
+        request = recall(request, host)
+    return Planned(host, request, resolve(host, request))
+
+
+def probe_host(options: Options | None = None, *, env: Environment | None = None) -> Host:
+    """Read this machine, as a program started with `env` (default: ours) would see it."""
+    options, env = options or Options(), or_ours(env)
+    return probe_here(options, read_request(options, env), env)
+
+
+def make_plan(options: Options | None = None, *, host: Host | None = None, env: Environment | None = None) -> Plan:
+    """Plan for this machine, or from `host` alone, in which case nothing is run."""
+    return plan_in_full(options or Options(), or_ours(env), host).plan
+
+
+def or_ours(env: Environment | None) -> Environment:
+    return dict(os.environ) if env is None else env

@@ -1,0 +1,100 @@
+"""Options and settings -> the Request and the Host that the resolver is given."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Mapping
+
+from cudafix.data.amend import amend
+from cudafix.inputs import options as parse
+from cudafix.inputs.options import Options
+from cudafix.inputs.settings_file import read_settings
+from cudafix.inputs.snapshot_file import read_snapshot
+from cudafix.model.cluster import ModuleFinds, Slurm
+from cudafix.model.environment import users_own
+from cudafix.model.errors import InputError
+from cudafix.model.host import Host
+from cudafix.model.request import Node, Request
+from cudafix.model.settings import Settings
+from cudafix.probe import probe
+from cudafix.resolve.consumers import CONSUMER_NAMES
+from cudafix.state.home import home_folder
+from cudafix.state.memory import installed_prefixes
+
+Environment = Mapping[str, str]
+
+
+def read_request(options: Options, env: Environment) -> Request:
+    """Check every option and setting, before anything slow is done."""
+    settings = read_settings(env)
+    amend(settings)
+    toolkit, gcc = options.toolkit and options.toolkit.removesuffix("/bin/nvcc"), options.gcc
+    if gcc and "clang" in gcc and "/" not in gcc:
+        gcc = shutil.which(gcc, path=env.get("PATH", "")) or gcc
+    return Request(
+        home=home_folder(env),
+        consumers=parse.parse_consumers(options.consumers, CONSUMER_NAMES),
+        toolkit=None if toolkit is None else parse.parse_pin("--toolkit", toolkit, "cuda"),
+        gcc=None if gcc is None else parse.parse_pin("--gcc", gcc, r"gcc|g\+\+"),
+        driver=None if options.driver is None else parse.parse_driver(options.driver),
+        gpus=parse.parse_gpus(options.gpus),
+        nodes=tuple(Node(path, read_snapshot(os.path.expanduser(path))) for path in options.hosts),
+        force_arch=options.force_arch,
+        preferred_toolkits=settings.preferred_toolkits,
+        banned_toolkits=settings.banned_toolkits,
+        slurm=_slurm(options, settings),
+    )
+
+
+def _slurm(options: Options, settings: Settings) -> Slurm | None:
+    if not (parse.parse_partitions(options.partitions) or options.slurm):
+        if options.srun_args or options.queue_wait:
+            raise InputError("--srun-arg and --queue-wait need --slurm or --partition")
+        return None
+    if options.driver or options.gpus:
+        hint = "Leave out --driver and --gpu, or use them alone."
+        raise InputError("--slurm and --partition take the driver and the GPUs from the nodes", hint)
+    srun_args = parse.parse_srun_args([*settings.srun_args, *options.srun_args])
+    return Slurm(srun_args=srun_args, wait=options.queue_wait or settings.queue_wait)
+
+
+def probe_here(options: Options, request: Request, env: Environment) -> Host:
+    settings = read_settings(env)
+    search = [parse.absolute(folder) for folder in options.search]
+    for folder in search:
+        if not os.path.isdir(folder):
+            raise InputError(f"--search {folder} is not a folder")
+    # Other machines may share this variable and the settings, and lack some of their folders.
+    search += filter(os.path.isabs, map(os.path.expanduser, env.get("CUDAFIX_SEARCH_PATH", "").split(":")))
+    search += (*settings.search, *filter(os.path.isabs, settings.preferred_toolkits))
+    pins = {"--toolkit": request.toolkit, "--gcc": request.gcc}
+    paths = {flag: pin for flag, pin in pins.items() if pin and os.path.isabs(pin)}
+    for flag, path in paths.items():
+        if not os.path.exists(path):
+            raise InputError(f"{flag} {path} does not exist")
+    search += [*filter(os.path.isdir, paths.values()), *installed_prefixes(request.home)]
+    return probe(
+        env,
+        python=options.python and os.path.expanduser(options.python),
+        search=search,
+        compilers=list(filter(os.path.isfile, paths.values())),
+        modules=_modules(options, settings, request.home, env),
+    )
+
+
+def _modules(options: Options, settings: Settings, home: str, env: Environment) -> ModuleFinds | None:
+    if not (settings.use_modules and env.get("MODULEPATH")):
+        return None
+    from cudafix.probe.modules import probe_modules
+
+    names = settings.module_names
+    return probe_modules(users_own(env), home, extra_names=names, refresh=options.refresh, progress=options.progress)
+
+
+def with_slurm_nodes(options: Options, request: Request, host: Host, env: Environment, *, offline: bool) -> Request:
+    from cudafix.api.cluster.snapshots import with_nodes
+
+    days = 0 if options.refresh else read_settings(env).snapshot_days
+    partitions, tell = parse.parse_partitions(options.partitions), options.progress or (lambda line: None)
+    return with_nodes(request, host, partitions, env, tell, days=days, offline=offline)

@@ -1,0 +1,44 @@
+"""Run the checks, here or on the nodes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from cudafix.api.emit import write_script
+from cudafix.api.plan import Environment, Planned, or_ours
+from cudafix.model.host import Host
+from cudafix.model.plan import Plan
+from cudafix.state.home import home_folder
+
+if TYPE_CHECKING:
+    from cudafix.model.report import Report
+    from cudafix.verify import VerifyOptions
+
+
+def verify_plan(
+    plan: Plan,
+    host: Host,
+    options: VerifyOptions | None = None,
+    *,
+    current: bool = False,
+    env: Environment | None = None,
+) -> Report:
+    """Run the N-body checks under the plan's script, or with `current` in the environment as it stands."""
+    from cudafix.explain import explain_text
+    from cudafix.verify import VerifyOptions, verify
+
+    env = or_ours(env)
+    script = write_script(plan, env=env) if plan.ready and not current else None
+    return verify(
+        plan, host, script, env, home_folder(env), lambda log: explain_text(log, host), options or VerifyOptions()
+    )
+
+
+def prove(planned: Planned, options: VerifyOptions, env: Environment, *, current: bool = False) -> Report:
+    """Run the checks where the plan is meant to run."""
+    if planned.request.slurm and planned.plan.ready:
+        from cudafix.api.cluster.checks import prove_on_nodes
+
+        script = None if current else write_script(planned.plan, env=env)
+        return prove_on_nodes(planned.plan, planned.request, script, options, env)
+    return verify_plan(planned.plan, planned.host, options, current=current, env=env)

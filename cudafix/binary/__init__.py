@@ -1,0 +1,1 @@
+"""Read ELF files, fat binaries and wheels without loading them."""

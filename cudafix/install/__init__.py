@@ -1,0 +1,1 @@
+"""Recipe -> an installed prefix; one folder for each installer."""

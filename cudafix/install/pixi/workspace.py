@@ -1,0 +1,175 @@
+"""A folder with a manifest: lock it and install it, or leave it as it was."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+import tomlkit
+
+from cudafix.install.pixi import conda_lock, prefix
+from cudafix.install.pixi.manifest import Manifest, compose
+from cudafix.install.pixi.program import Pixi, Say
+from cudafix.install.pixi.solve import locked_packages
+from cudafix.install.space import check_space
+from cudafix.model.errors import CudafixError, InputError
+from cudafix.model.recipe import Package, Recipe
+from cudafix.model.record import record
+from cudafix.state import stored
+from cudafix.state.prefixes import LOCKS, Installed, installed_in, register, unregister
+from cudafix.system.files import make_folder, read_or_empty, write_atomically, writing
+from cudafix.system.locks import take_lock
+
+MANIFEST, LOCK, CONDA_LOCK = FILES = ("pixi.toml", "pixi.lock", "conda-lock.yml")
+_FILE_LIMIT = 64 << 20
+
+
+@record
+class Workspace:
+    home: str
+    folder: str
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.folder, name)
+
+    def read(self, name: str) -> str | None:
+        """Exactly, so that it can be written back; None if there is no such file."""
+        path = self.path(name)
+        if not os.path.lexists(path):
+            return None
+        if not (os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) <= _FILE_LIMIT):
+            raise InputError(f"{path} is not a readable file of at most {_FILE_LIMIT >> 20} MiB")
+        return read_or_empty(path, _FILE_LIMIT)
+
+    def manifest_for(self, recipe: Recipe, channels: Sequence[str]) -> Manifest:
+        existing, elsewhere = self.read(MANIFEST), "Give --dir another folder."
+        if existing is None and _configures_pixi(read_or_empty(self.path("pyproject.toml"))):
+            raise InputError(
+                f"{self.path('pyproject.toml')} is a pixi manifest, and a pixi.toml would hide it", elsewhere
+            )
+        if not (self.read(CONDA_LOCK) or conda_lock.HEADER).startswith(conda_lock.HEADER.strip()):
+            raise InputError(f"{self.path(CONDA_LOCK)} exists, and cudafix did not write it", elsewhere)
+        return compose(recipe, channels, existing, self.path(MANIFEST))
+
+    def is_locked_for(self, manifest: Manifest) -> bool:
+        return self.read(MANIFEST) == manifest.text and os.path.isfile(self.path(LOCK))
+
+    def would_replace(self, manifest: Manifest) -> bool:
+        return bool(installed_in(self.home, self.folder)) and self.read(MANIFEST) != manifest.text
+
+    def up_to_date(self, manifest: Manifest) -> Installed | None:
+        """What is installed, if that is all that the manifest asks for. It needs neither pixi nor a network."""
+        installed = installed_in(self.home, self.folder)
+        is_current = installed and self.is_locked_for(manifest) and installed.solve == self._solve()
+        return (
+            installed if installed and is_current and not prefix.damaged(installed.prefix, installed.packages) else None
+        )
+
+    @contextlib.contextmanager
+    def turn(self, say: Say) -> Iterator[IO[bytes]]:
+        """Wait for other runs in this folder, and give the file for pixi's output.
+
+        That file is also the lock, so a pixi that outlives a killed run is waited for too.
+        """
+        path = os.path.join(self.home, LOCKS, stored.digest(self.folder))
+        with contextlib.ExitStack() as stack:
+            with writing(path):
+                make_folder(os.path.dirname(path))
+                log = stack.enter_context(open(path, "a+b", buffering=0))
+            if not take_lock(log, wait=False):
+                say(f"Waiting for another install in {self.folder}")
+                take_lock(log, wait=True)
+            try:
+                yield log
+            finally:
+                # pixi's output may hold a mirror's address with its password.
+                if os.path.getsize(path):
+                    log.truncate(0)
+
+    @contextlib.contextmanager
+    def restored_on_failure(self) -> Iterator[None]:
+        before = {name: self.read(name) for name in FILES}
+        new_folders = [folder for folder in (self.path(".pixi"), self.folder) if not os.path.exists(folder)]
+        try:
+            yield
+        except BaseException:
+            # The new files go first, which makes room on a full disk.
+            for name, text in sorted(before.items(), key=lambda item: item[1] is not None):
+                if text is None:
+                    with contextlib.suppress(OSError):
+                        os.unlink(self.path(name))
+                else:
+                    write_atomically(self.path(name), text)
+            if self.path(".pixi") in new_folders:
+                shutil.rmtree(self.path(".pixi"), ignore_errors=True)
+            if self.folder in new_folders:
+                with contextlib.suppress(OSError):
+                    os.rmdir(self.folder)
+            raise
+
+    def lock(self, pixi: Pixi, manifest: Manifest, platform: str, log: IO[bytes]) -> list[Package]:
+        """Write all three files. pixi solves only if its lock does not satisfy the manifest."""
+        write_atomically(self.path(MANIFEST), manifest.text)
+        before = self._lock_format()
+        pixi.change("solve", ["lock", *self._named], log, manifest.environment)
+        if pixi.is_ours and before not in (None, self._lock_format()):
+            message = (
+                f"cudafix's pixi would change the format of {self.path(LOCK)}, which an older pixi then cannot read"
+            )
+            raise InputError(message, "Put the project's own pixi on PATH, or delete the lock to have a new one made.")
+        packages = locked_packages(pixi, self.path(MANIFEST), manifest.environment, platform)
+        write_atomically(self.path(CONDA_LOCK), conda_lock.conda_lock(packages, platform))
+        return packages
+
+    def install(
+        self, pixi: Pixi, manifest: Manifest, recipe: Recipe, packages: Sequence[Package], log: IO[bytes], say: Say
+    ) -> Installed:
+        described = pixi.ask("find the environment's folder", ["info", *self._named])["environments_info"]
+        root = next(one["prefix"] for one in described if one["name"] == manifest.environment)
+        stems = tuple(package.stem for package in packages)
+        absent, cache = prefix.damaged(root, stems), pixi.env["PIXI_CACHE_DIR"]
+        sizes = {package.stem: package.size_bytes or 0 for package in packages if package.stem in absent}
+        downloads = [size for stem, size in sizes.items() if not os.path.isdir(f"{cache}/pkgs/{stem}")]
+        say(f"Installing {recipe.label} in {root}")
+        check_space(downloads, list(sizes.values()), cache, root, say)
+        # A login node has no driver, and pixi would refuse a CUDA build there.
+        override = {"CONDA_OVERRIDE_CUDA": recipe.cuda} if recipe.cuda else {}
+        arguments = ["install", *self._named, "--environment", manifest.environment, "--frozen"]
+        earlier = installed_in(self.home, self.folder)
+        try:
+            # No plan may pick from a prefix that a kill has left half changed.
+            unregister(self.home, self.folder)
+            with prefix.restored_on_failure(root), prefix.progress(root, stems, say):
+                prefix.disown(root, absent)
+                pixi.change("install", arguments, log, manifest.environment, **override)
+                if skipped := prefix.unrecorded(root, stems):
+                    raise CudafixError(f"pixi did not install {skipped[0]}", f"Delete {root} and run it again.")
+        except BaseException:
+            if earlier:
+                register(self.home, earlier)
+            raise
+        installed = Installed(self.folder, root, self._solve(), stems)
+        register(self.home, installed)
+        return installed
+
+    @property
+    def _named(self) -> tuple[str, str]:
+        return "--manifest-path", self.path(MANIFEST)
+
+    def _lock_format(self) -> str | None:
+        found = re.search(r"^version: *(\d+)", self.read(LOCK) or "", re.MULTILINE)
+        return found[1] if found else None
+
+    def _solve(self) -> str:
+        return stored.digest(*map(self.read, FILES))
+
+
+def _configures_pixi(pyproject: str) -> bool:
+    try:
+        return "pixi" in tomlkit.parse(pyproject.removeprefix("\ufeff")).get("tool", ())
+    except (tomlkit.exceptions.TOMLKitError, TypeError):
+        return "[tool.pixi" in pyproject

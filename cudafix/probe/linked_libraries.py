@@ -1,0 +1,65 @@
+"""Where the dynamic loader would find the CUDA libraries and libstdc++ that a binary links."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from cudafix.binary.gpu_code import Contents
+from cudafix.model import variables
+from cudafix.model.binary import Binary, Need
+from cudafix.model.host import Host
+from cudafix.model.libraries import CUDA_LIBRARY
+from cudafix.probe.libraries import chunks
+
+LIBSTDCXX = "libstdc++.so.6"
+_MOST_FOLDERS = 200
+
+
+def with_needs(contents: Contents, host: Host, *, is_package: bool) -> Iterator[Binary]:
+    """A package loads its own libraries and the wheels' before its extensions, so those count as found."""
+    in_package = is_package or contents.is_wheel
+    beside = {os.path.basename(one.path): one.path for one in contents.binaries} if in_package else {}
+    versions_in = cache(_versions_in)
+    for binary in contents.binaries:
+        needs = []
+        for name in binary.linking.needed:
+            in_python = in_package or _is_extension(binary)
+            if name == LIBSTDCXX:
+                own = host.python.own_libstdcxx if host.python and in_python else None
+                found = own.path if own else _locate(name, binary, host, in_python=False)
+                wanted = binary.linking.libstdcxx_versions if found else ()
+                needs.append(Need(name, found, tuple(one for one in wanted if one not in versions_in(found))))
+            elif CUDA_LIBRARY.match(name) and "/" not in name and not contents.brings_cuda:
+                needs.append(Need(name, _locate(name, binary, host, in_python) or beside.get(name)))
+        yield replace(binary, needs=tuple(needs))
+
+
+def _is_extension(binary: Binary) -> bool:
+    links_torch = any(name.startswith(("libtorch", "libc10")) for name in binary.linking.needed)
+    return links_torch or bool(re.search(r"\.(cpython-[\w-]+|abi3)\.so$", binary.path))
+
+
+def _locate(name: str, binary: Binary, host: Host, in_python: bool) -> str | None:
+    linking, origin = binary.linking, os.path.dirname(os.path.realpath(binary.path))
+    own = [entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for entry in linking.runpath or linking.rpath]
+    own = list(filter(os.path.isabs, own))[:_MOST_FOLDERS]
+    on_path = variables.absolute_entries(host.env, "LD_LIBRARY_PATH")
+    # RPATH outranks LD_LIBRARY_PATH; RUNPATH, which replaces it, does not.
+    folders = [*on_path, *own] if linking.runpath else [*own, *on_path]
+    if in_python and host.python:
+        folders += [wheel.lib.path for wheel in host.python.wheels]
+        folders += [f"{host.python.prefix}/lib"] * (host.python.kind == "conda")
+        folders += [f"{host.python.modules['torch']}/lib"] if "torch" in host.python.modules else []
+    cached = host.loader.from_system(name)
+    paths = [os.path.join(folder, name) for folder in folders] + ([cached.path] if cached else [])
+    paths += [os.path.join(folder, name) for folder in variables.system_library_folders(host.system.machine)]
+    return next((os.path.normpath(path) for path in paths if os.path.isfile(path)), None)
+
+
+def _versions_in(path: str) -> frozenset[str]:
+    pattern = re.compile(rb"(?:GLIBCXX|CXXABI)_[\w.]{1,24}(?=\0)")
+    return frozenset(name.decode() for chunk in chunks(path) for name in pattern.findall(chunk))

@@ -1,0 +1,131 @@
+"""The toolkits and compilers behind modules. A name only nominates: what counts is what a load gives."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from cudafix import __version__
+from cudafix.model import variables
+from cudafix.model.cluster import ModuleFinds
+from cudafix.model.environment import path_entries
+from cudafix.model.toolchain import Compiler, Nvcc, Toolkit
+from cudafix.probe.compilers import compilers_among
+from cudafix.probe.locations import pointed_at
+from cudafix.probe.modules.tool import find_module_tool
+from cudafix.probe.modules.walk import Loaded, Walk
+from cudafix.probe.toolkits import probe_toolkits
+from cudafix.state.module_cache import cached_finds, keep_finds, stamps_of
+from cudafix.system import child
+from cudafix.system.files import is_program, read_or_empty
+
+_BINUTILS = ("as", "ld", "ld.bfd", "ld.gold", "ar", "ranlib", "nm", "strip", "objcopy", "objdump")
+# Every program loads these, so a compiler's older copy must not get in front of the system's.
+_COMMON_RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1")
+
+
+def probe_modules(
+    env: Mapping[str, str],
+    home: str,
+    *,
+    extra_names: Sequence[str] = (),
+    refresh: bool = False,
+    progress: Callable[[str], None] | None = None,
+) -> ModuleFinds:
+    tool, machine = find_module_tool(env), os.uname().machine
+    if tool is None:
+        return ModuleFinds()
+    # Machines that share a home folder may differ in what their system lets a compiler do.
+    key = [__version__, tool.command, env.get("MODULEPATH"), extra_names, machine, read_or_empty("/etc/os-release")]
+    if not refresh and (finds := cached_finds(home, key)):
+        return finds
+    if progress:
+        progress("Reading the modules; what they give is kept until a modulefile changes.")
+    walk = Walk(tool, extra_names)
+    walk.explore(env)
+    # The fewer modules it takes, the more it is this one that gives the part.
+    loads = sorted(walk.loaded, key=lambda one: len(path_entries(one.env, "LOADEDMODULES")))
+    places = {path: one for one in reversed(loads) for path, _ in pointed_at(_given(one, walk.base))}
+    toolkits, nvccs = _toolkits(places, walk.base, machine)
+    finds = ModuleFinds(toolkits, nvccs, _compilers(loads, walk.base, machine), walk.failures)
+    added = (folder for one in loads for folder in _added(one, walk.base, "PATH"))
+    keep_finds(home, key, finds, stamps_of([*places, *added, *_files_of(finds)]) | walk.stamps)
+    return finds
+
+
+def _added(loaded: Loaded, base: Mapping[str, str], name: str) -> list[str]:
+    before = variables.absolute_entries(base, name)
+    return [entry for entry in variables.absolute_entries(loaded.env, name) if entry not in before]
+
+
+def _given(loaded: Loaded, base: Mapping[str, str]) -> dict[str, str]:
+    changed = {name: value for name, value in loaded.env.items() if base.get(name) != value}
+    return changed | {"PATH": ":".join(_added(loaded, base, "PATH"))}
+
+
+def _toolkits(
+    places: Mapping[str, Loaded], base: Mapping[str, str], machine: str
+) -> tuple[tuple[Toolkit, ...], tuple[Nvcc, ...]]:
+    toolkits, nvccs = probe_toolkits(dict.fromkeys(filter(os.path.lexists, places), "a module"), base, machine)
+    chains = {nvcc.toolkit: places[nvcc.path].chain for nvcc in nvccs}
+    # A modulefile from `cudafix emit` gives a view, and the toolkit behind that has no module of its own.
+    return tuple(replace(toolkit, modules=chains.get(toolkit.root, ())) for toolkit in toolkits), nvccs
+
+
+def _compilers(loads: Sequence[Loaded], base: Mapping[str, str], machine: str) -> tuple[Compiler, ...]:
+    # GCCcore and GCC give one compiler, but only GCC brings its binutils.
+    givers: dict[str, Loaded] = {}
+    for loaded in sorted(loads, key=lambda one: not _binutils(one, base)):
+        for folder in _added(loaded, base, "PATH"):
+            givers.setdefault(folder, loaded)
+
+    def in_folder(folder: str) -> list[Compiler]:
+        loaded = givers[folder]
+        # Not its LIBRARY_PATH or CPATH, which the script does not carry over.
+        env = {**base, **{name: loaded.env.get(name, "") for name in ("PATH", "LD_LIBRARY_PATH")}}
+        return [_with_needs(one, loaded, base) for one in compilers_among([], [folder], env, machine)]
+
+    return tuple(compiler for found in child.parallel(in_folder, givers) for compiler in found)
+
+
+def _binutils(loaded: Loaded, base: Mapping[str, str]) -> tuple[str, ...]:
+    folders = _added(loaded, base, "PATH")
+    found = (next(filter(is_program, (f"{folder}/{name}" for folder in folders)), None) for name in _BINUTILS)
+    return tuple(filter(None, found))
+
+
+def _with_needs(compiler: Compiler, loaded: Loaded, base: Mapping[str, str]) -> Compiler:
+    programs = _binutils(loaded, base)
+    libraries: tuple[str, ...] = ()
+    if folders := _added(loaded, base, "LD_LIBRARY_PATH"):
+        env = {**base, "LD_LIBRARY_PATH": ":".join(folders)}
+        inner = child.run([compiler.path, "-print-prog-name=cc1plus"], env).stdout.strip()
+        libraries = _unfound_without(folders, [compiler.path, *filter(os.path.isabs, [inner]), *programs], base)
+    return replace(compiler, modules=loaded.chain, needed_programs=programs, needed_libraries=libraries)
+
+
+def _unfound_without(folders: Sequence[str], programs: Sequence[str], base: Mapping[str, str]) -> tuple[str, ...]:
+    """The libraries in these folders that the programs need, and that the system lacks or has too old."""
+    ldd = shutil.which("ldd", path=os.defpath) or "ldd"
+    bare = child.run([ldd, *programs], base)
+    if "not found" not in bare.stdout + bare.stderr:
+        return ()
+    too_old = set(re.findall(r"/([^/\s]+): version `[^']*' not found", bare.stdout + bare.stderr))
+    served = {*_resolved(bare.stdout), *_COMMON_RUNTIMES} - too_old
+    needed = _resolved(child.run([ldd, *programs], {**base, "LD_LIBRARY_PATH": ":".join(folders)}).stdout)
+    return tuple(path for name, path in needed.items() if name not in served and os.path.dirname(path) in folders)
+
+
+def _resolved(listing: str) -> dict[str, str]:
+    return dict(re.findall(r"^\s*(\S+) => (/.*) \(0x", listing, re.MULTILINE))
+
+
+def _files_of(finds: ModuleFinds) -> Iterator[str]:
+    for toolkit in finds.toolkits:
+        yield from (toolkit.root, toolkit.nvcc, *(one.path for one in (*toolkit.includes, *toolkit.libraries)))
+        yield from filter(None, (toolkit.libdevice, toolkit.programs.get("ptxas"), toolkit.programs.get("cicc")))
+    for compiler in finds.compilers:
+        yield from filter(None, (compiler.cc, compiler.cxx, *compiler.needed_programs, *compiler.needed_libraries))

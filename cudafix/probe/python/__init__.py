@@ -1,0 +1,132 @@
+"""The served Python: which one it is, and what it has installed."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from cudafix.model.errors import InputError
+from cudafix.model.python import OLDEST_SERVED, OwnParts, Python
+from cudafix.model.variables import command_paths
+from cudafix.probe.libraries import library_at
+from cudafix.probe.python.own_parts import conda_jax_plugin, noexec_folders, own_parts
+from cudafix.probe.python.torch import read_torch
+from cudafix.probe.python.wheels import installed_packages, wheel_trees
+from cudafix.system import child
+from cudafix.system.files import is_program, read_or_empty
+
+_FRAMEWORKS = ("torch", "triton", "numba", "cupy", "jax")
+_ANSWER = "cudafix-answer:"
+# find_spec locates a package without running any of it.
+_QUESTION = f"""
+import sys
+del sys.path[0]
+import sysconfig
+modules = {{}}
+if sys.version_info >= {OLDEST_SERVED}:
+    from importlib.util import find_spec
+    for name in {_FRAMEWORKS}:
+        spec = find_spec(name)
+        if spec and spec.origin and spec.submodule_search_locations:
+            modules[name] = list(spec.submodule_search_locations)[0]
+print("\\n{_ANSWER}" + getattr(__builtins__, "ascii", repr)(dict(
+    version=tuple(sys.version_info[:3]), executable=sys.executable, path=sys.path, modules=modules,
+    prefix=sys.prefix, base=getattr(sys, "base_prefix", sys.prefix), include=sysconfig.get_path("include"),
+    multiarch=sysconfig.get_config_var("MULTIARCH"))))
+"""
+_HINT = "Give --python the path of an interpreter, or of a venv or conda environment."
+
+
+def probe_python(env: Mapping[str, str], chosen: str | None) -> Python | None:
+    """None if nobody chose one and the machine has none that cudafix can serve."""
+    executable, found_by = locate_python(env, chosen)
+    if executable is None:
+        return None
+    answer = _ask(executable, env)
+    if isinstance(answer, str):
+        if found_by == "PATH":
+            return None
+        raise InputError(f"the Python of {found_by}, {executable}, cannot be served: {answer}", _HINT)
+    return _describe(answer, found_by, env)
+
+
+def locate_python(env: Mapping[str, str], chosen: str | None) -> tuple[str | None, str]:
+    if chosen is not None:
+        if os.path.isdir(chosen):
+            places = [os.path.join(os.path.abspath(chosen), "bin", name) for name in ("python", "python3")]
+        else:
+            places = [os.path.abspath(chosen)] if "/" in chosen else command_paths(chosen, env)
+        if executable := next(filter(is_program, places), None):
+            return executable, "--python"
+        raise InputError(f"--python {chosen}: no Python interpreter is there", _HINT)
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if os.path.isabs(env.get(name, "")) and is_program(f"{env[name]}/bin/python"):
+            return os.path.normpath(f"{env[name]}/bin/python"), name
+    return next(filter(is_program, command_paths("python3", env)), None), "PATH"
+
+
+def _ask(executable: str, env: Mapping[str, str]) -> dict[str, Any] | str:
+    """The interpreter's answer, or why there is none."""
+    # The child starts in /, so relative entries would mean other folders; pyenv's shims read PYENV_DIR.
+    paths = [entry for entry in env.get("PYTHONPATH", "").split(":") if os.path.isabs(entry)]
+    asked = {"PYENV_DIR": _current_folder(), **env, "PYTHONPATH": ":".join(paths), "PYTHONSAFEPATH": ""}
+    result = child.run([executable, "-B", "-c", _QUESTION], asked)
+    line = result.stdout.partition(f"\n{_ANSWER}")[2].partition("\n")[0]
+    try:
+        answer: dict[str, Any] = ast.literal_eval(line)
+    except (SyntaxError, ValueError):
+        # Another program's complaint quotes our question.
+        return "it is not a Python interpreter" if result.ok or "find_spec(name)" in result.stderr else result.complaint
+    if answer["version"] < OLDEST_SERVED:
+        return "it is {}.{}, and cudafix serves {}.{} or newer".format(*answer["version"][:2], *OLDEST_SERVED)
+    return answer
+
+
+def _current_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return "/"
+
+
+def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) -> Python:
+    prefix, base, include = answer["prefix"], answer["base"], answer["include"]
+    sites = list(dict.fromkeys(filter(os.path.isabs, answer["path"])))
+    packages = conda_jax_plugin(prefix) | installed_packages(sites)
+    is_conda = os.path.isdir(f"{base}/conda-meta")
+    kind: Literal["venv", "conda", "system"] = "venv" if prefix != base else "conda" if is_conda else "system"
+    # A wheel's script lands in the bin that is three levels above its site-packages.
+    beside = (os.path.normpath(f"{site}/../../../bin/ninja") for site in sites if site.endswith("-packages"))
+    ninjas = [f"{prefix}/bin/ninja", *beside]
+    wheels, modules = wheel_trees(sites, packages), answer["modules"]
+    compiles_at_run_time = {"numba", "cupy", "jax"} & set(modules)
+    return Python(
+        executable=answer["executable"],
+        version=".".join(map(str, answer["version"])),
+        prefix=prefix,
+        kind=kind,
+        found_by=found_by,
+        include=include if os.path.isfile(f"{include}/Python.h") else None,
+        outside_headers=_outside_headers(include, answer["multiarch"]),
+        own_libstdcxx=library_at(f"{base}/lib/libstdc++.so.6") if is_conda else None,
+        ninja=next(filter(is_program, ninjas), None),
+        packages=packages,
+        modules=modules,
+        wheels=wheels,
+        torch=read_torch(modules["torch"]) if "torch" in modules else None,
+        own_parts=own_parts(prefix if kind == "conda" else None, wheels, packages)
+        if compiles_at_run_time
+        else OwnParts(),
+        noexec_folders=noexec_folders(env) if "triton" in modules else {},
+    )
+
+
+def _outside_headers(include: str, multiarch: str | None) -> dict[str, str]:
+    """Debian's second header folder, and the crypt.h of Python 3.8."""
+    parent, own = os.path.split(include)
+    places = {f"{multiarch}/{own}": [parent]} if multiarch else {}
+    if "<crypt.h>" in read_or_empty(f"{include}/Python.h"):
+        places["crypt.h"] = ["/usr/include", parent]
+    return {name: path for name in places for folder in places[name] if os.path.exists(path := f"{folder}/{name}")}

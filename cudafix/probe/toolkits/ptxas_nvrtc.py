@@ -1,0 +1,84 @@
+"""ptxas and nvrtc, wherever they lie: in toolkits, in wheels or inside Triton."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from cudafix.data.releases import release_of
+from cudafix.model.arch import Arch
+from cudafix.model.libraries import Library, Loader
+from cudafix.model.python import Python
+from cudafix.model.toolchain import Ptxas, Toolkit
+from cudafix.model.variables import PTXAS_VARIABLES
+from cudafix.probe.libraries import RELEASE_BANNER
+from cudafix.probe.locations import matching
+from cudafix.system import child
+from cudafix.system.files import is_program
+
+_BUNDLED_PTXAS = {"triton": ("backends/nvidia/bin/ptxas*", "third_party/cuda/bin/ptxas"), "torch": ("bin/ptxas",)}
+_NVRTC = re.compile(r"libnvrtc\.so\.\d+(\.\d)?")
+
+
+def tool_version(program: str, env: Mapping[str, str]) -> tuple[str | None, str]:
+    """The version that nvcc or ptxas reports, or None and why not."""
+    answer = child.run([program, "--version"], env)
+    if match := re.search(RELEASE_BANNER, answer.stdout):
+        return match[1], ""
+    return None, "it reports no CUDA version" if answer.ok else answer.complaint
+
+
+def gpu_codes(usage: str, version: str) -> tuple[str, ...]:
+    """From a tool's --help, which unlike --list-gpu-code has the `a` and `f` variants."""
+    allowed = " ".join(re.findall(r"Allowed values for this option:([^.]*)", usage))
+    known = release_of(version)
+    codes = set(re.findall(r"'sm_(\d{2,3}[af]?)'", allowed)) or (known.gpu_codes.split() if known else ())
+    return tuple(sorted(codes, key=Arch.parse))
+
+
+def with_toolkits_ptxas(loose: Sequence[Ptxas], toolkits: Sequence[Toolkit]) -> tuple[Ptxas, ...]:
+    own = {
+        toolkit.programs["ptxas"]: Ptxas(toolkit.programs["ptxas"], toolkit.version, toolkit.gpu_codes, "a toolkit")
+        for toolkit in toolkits
+        if toolkit.view_of is None and toolkit.part_versions.get("ptxas") == toolkit.version
+    }
+    return (*own.values(), *(ptxas for ptxas in loose if ptxas.path not in own))
+
+
+def find_ptxas(python: Python | None, envs: Sequence[Mapping[str, str]]) -> list[Ptxas]:
+    """Those in the Python's packages, and those that Triton's variables name."""
+    named = (one.get(name, "") for one in envs for name in PTXAS_VARIABLES)
+    loose, env = dict.fromkeys(filter(os.path.isabs, named), "a variable") | _loose_ptxas(python), envs[0]
+
+    def describe(path: str) -> Ptxas | None:
+        version, _ = tool_version(path, env)
+        if version is None:
+            return None
+        # Its help is slow, and for a release in our data it says nothing new.
+        usage = "" if release_of(version) else child.run([path, "--help"], env).stdout
+        return Ptxas(path, version, gpu_codes(usage, version), loose[path])
+
+    return list(filter(None, child.parallel(describe, filter(is_program, loose))))
+
+
+def _loose_ptxas(python: Python | None) -> dict[str, str]:
+    if python is None:
+        return {}
+    places = {os.path.join(os.path.dirname(wheel.lib.path), "bin/ptxas"): "wheels" for wheel in python.wheels}
+    for module, patterns in _BUNDLED_PTXAS.items():
+        for pattern in patterns if module in python.modules else ():
+            places |= dict.fromkeys(matching(python.modules[module], pattern), module)
+    return places
+
+
+def find_nvrtc(toolkits: Sequence[Toolkit], python: Python | None, loader: Loader) -> tuple[Library, ...]:
+    listings = [
+        *(wheel.lib for wheel in (python.wheels if python else ())),
+        *(listing for toolkit in toolkits if toolkit.view_of is None for listing in toolkit.libraries),
+        *loader.folders,
+        *filter(None, [python.own_parts.conda_libraries if python else None]),
+    ]
+    listed = [listing.library(name) for listing in listings for name in filter(_NVRTC.fullmatch, listing.names)]
+    cached = [library for library in loader.system if _NVRTC.fullmatch(library.name)]
+    return tuple(dict.fromkeys(filter(None, (*listed, *cached))))

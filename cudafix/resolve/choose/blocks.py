@@ -1,0 +1,113 @@
+"""Settle which consumers one set can serve, and prove why not for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cudafix.model.plan import Block
+from cudafix.model.versions import short, version
+from cudafix.resolve.choose.nodes import with_ways_apart
+from cudafix.resolve.choose.search import (
+    best_set,
+    candidate_toolkits,
+    judge_compiler,
+    judge_toolkit,
+    passing_toolkits,
+    ranked_compilers,
+)
+from cudafix.resolve.consumer import Consumer
+from cudafix.resolve.context import Context
+from cudafix.resolve.installable.offers import offers
+from cudafix.resolve.records import Objection, Obstacle, Selection
+from cudafix.resolve.rules.driver import driver_obstacle
+
+_PROOF_LINES = 6
+
+
+def settle(context: Context, scope: Sequence[Consumer]) -> tuple[Selection, tuple[Block, ...]]:
+    """Take the consumers in order of precedence; a blocked one puts no constraint on the rest."""
+    selection, blocks = Selection(), []
+    for consumer in scope:
+        obstacle = driver_obstacle(context) or next(iter(consumer.obstacles(context)), None)
+        if obstacle is None and (wider := best_set(context, [*selection.consumers, consumer])):
+            selection = wider
+            continue
+        why = with_ways_apart(context, consumer, obstacle or _no_set(context, consumer, selection))
+        blocks.append(Block(consumer.name, why.cause, why.headline, why.proof, why.fix, why.needs_admin))
+    return selection, tuple(blocks)
+
+
+def _no_set(context: Context, consumer: Consumer, selection: Selection) -> Obstacle:
+    if alone := best_set(context, [consumer]):
+        others = " and ".join(other.name for other in selection.consumers if other.needs_compiler)
+        part = f"CUDA {short(alone.toolkit.version)}" if alone.toolkit else "another compiler"
+        headline = f"it needs {part}, which does not suit {others}"
+        return Obstacle("consumers-conflict", headline, f"cudafix emit --for {consumer.name}")
+    passing = passing_toolkits(context, [consumer], candidate_toolkits(context))
+    if consumer.needs_toolkit and not passing:
+        cause, headline, proof = _no_toolkit(context, consumer)
+    else:
+        cause, headline, proof = _no_compiler(context, consumer)
+    return Obstacle(cause, headline, _fix(context, consumer), proof)
+
+
+def _no_toolkit(context: Context, consumer: Consumer) -> tuple[str, str, tuple[str, ...]]:
+    toolkits = sorted(candidate_toolkits(context), key=lambda one: (version(one.version), one.root))
+    judged = [(one.root, short(one.version), judge_toolkit(context, [consumer], one)) for one in toolkits]
+    rows = _relevant([(path, label, why) for path, label, why in judged if isinstance(why, Objection)])
+    broken = [f"{nvcc.path}   {nvcc.detail}" for nvcc in context.host.nvccs if nvcc.toolkit is None]
+    proof = (*consumer.requirements(context), *_table(rows), *broken[:_PROOF_LINES])
+    if context.request.toolkit and all(why.rule == "pin" for _, _, why in rows):
+        return "pin-not-found", f"no installed toolkit is --toolkit {context.request.toolkit}", proof
+    if not rows:
+        return "nvcc-not-installed", "no CUDA toolkit is installed", proof
+    in_use = (why for path, _, why in rows if path in context.toolkits_in_use)
+    headline = "the pinned toolkit does not fit" if context.request.toolkit else "no installed toolkit fits"
+    return next(in_use, rows[-1][2]).cause, headline, proof
+
+
+def _no_compiler(context: Context, consumer: Consumer) -> tuple[str, str, tuple[str, ...]]:
+    passing = passing_toolkits(context, [consumer], candidate_toolkits(context))
+    toolkit = passing[0][0] if consumer.needs_toolkit else None
+    compilers = ranked_compilers(context, context.host.compilers)
+    judged = [(one.path, one.label, judge_compiler(context, [consumer], toolkit, one)) for one in compilers]
+    rows = _relevant([(path, label, why) for path, label, why in judged if why])
+    if context.request.gcc and all(why.rule == "pin" for _, _, why in rows):
+        return "pin-not-found", f"no installed compiler is --gcc {context.request.gcc}", _table(rows)
+    if not rows:
+        return "host-compiler-missing", "no C++ compiler is installed", ()
+    which = "the pinned compiler does not fit" if context.request.gcc else "no installed compiler fits"
+    headline = f"{which} CUDA {short(toolkit.version)} at {toolkit.root}" if toolkit else which
+    return rows[0][2].cause, headline, _table(rows)
+
+
+def _relevant(rows: list[tuple[str, str, Objection]]) -> list[tuple[str, str, Objection]]:
+    """Under a pin, only what the pin names, if anything."""
+    return [row for row in rows if row[2].rule != "pin"] or rows
+
+
+def _table(rows: Sequence[tuple[str, str, Objection]]) -> tuple[str, ...]:
+    shown = rows[:_PROOF_LINES]
+    width = max((len(path) for path, _, _ in shown), default=0)
+    lines = [f"{path:{width}}   {label}: {why.reason}" for path, label, why in shown]
+    return (*lines, *[f"and {len(rows) - len(shown)} more (see --why)"] * (len(rows) > len(shown)))
+
+
+def _fix(context: Context, consumer: Consumer) -> str:
+    request = context.request
+    unpinned = replace(context, request=replace(request, toolkit=None, gcc=None))
+    if (request.toolkit or request.gcc) and (free := best_set(unpinned, [consumer])):
+        parts = [f"CUDA {short(free.toolkit.version)}"] if free.toolkit else []
+        parts += [free.compiler.label] if free.compiler else []
+        return f"drop the pin    ({' and '.join(parts)} would do)"
+    if not consumer.needs_toolkit:
+        return "cudafix apply --pixi    (installs a compiler)"
+    if offered := offers(unpinned, [consumer]):
+        return f"cudafix apply --pixi    (CUDA {offered[0].cuda} and gcc {offered[0].gcc_majors[0]})"
+    if older := offers(unpinned, [consumer], any_source=True):
+        return (
+            f"conda-forge has no nvcc for CUDA {older[0].cuda}. Run NVIDIA's installer for it with "
+            "--silent --toolkit --toolkitpath=DIR, then add --search DIR"
+        )
+    return "no CUDA release suits all of these GPUs with this driver; plan for each with its own --gpu"

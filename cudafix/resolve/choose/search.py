@@ -1,0 +1,162 @@
+"""The best set that passes every rule, for some consumers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from cudafix.data.releases import reads_ptx
+from cudafix.model.plan import Rejection
+from cudafix.model.toolchain import Compiler, Toolkit
+from cudafix.model.versions import major, release, version
+from cudafix.resolve.consumer import Consumer
+from cudafix.resolve.context import Context
+from cudafix.resolve.records import ArchChoice, Objection, Selection
+from cudafix.resolve.rules import eligibility, libstdcxx, toolchain as rules
+from cudafix.resolve.rules.archs import choose_archs
+
+
+def candidate_toolkits(context: Context) -> list[Toolkit]:
+    return [toolkit for toolkit in context.host.toolkits if toolkit.view_of is None]
+
+
+def judge_toolkit(context: Context, consumers: Sequence[Consumer], toolkit: Toolkit) -> ArchChoice | Objection:
+    """Its architectures if it passes, else the first objection."""
+    objection = eligibility.toolkit_eligibility(context, toolkit) or _first(
+        toolkit_objections(context, consumers, toolkit)
+    )
+    return objection or choose_archs(
+        context, toolkit, lambda arch: all(consumer.accepts_arch(context, arch) for consumer in consumers)
+    )
+
+
+def judge_compiler(
+    context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None, compiler: Compiler
+) -> Objection | None:
+    return (
+        eligibility.compiler_eligibility(context, compiler)
+        or _first(compiler_objections(context, consumers, toolkit, compiler))
+        or eligibility.past_failure(context, toolkit, compiler)
+    )
+
+
+def toolkit_objections(context: Context, consumers: Sequence[Consumer], toolkit: Toolkit) -> Iterator[Objection]:
+    for consumer in consumers:
+        yield from consumer.toolkit_objections(context, toolkit)
+    yield from filter(None, (rule(context, toolkit) for rule in rules.TOOLKIT_RULES))
+
+
+def compiler_objections(
+    context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None, compiler: Compiler
+) -> Iterator[Objection]:
+    if toolkit and any(consumer.builds for consumer in consumers):
+        yield from filter(None, (rule(context, compiler) for rule in rules.COMPILER_RULES))
+        yield from filter(None, (rule(context, toolkit, compiler) for rule in rules.PAIR_RULES))
+    for consumer in consumers:
+        yield from consumer.compiler_objections(context, toolkit, compiler)
+
+
+def reservation(
+    context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None, compiler: Compiler | None
+) -> Objection | None:
+    return _first(filter(None, (consumer.reservation(context, toolkit, compiler) for consumer in consumers)))
+
+
+def _first(objections: Iterable[Objection]) -> Objection | None:
+    return next(iter(objections), None)
+
+
+def passing_toolkits(
+    context: Context, consumers: Sequence[Consumer], toolkits: Iterable[Toolkit]
+) -> list[tuple[Toolkit, ArchChoice]]:
+    """Best first."""
+    judged = ((toolkit, judge_toolkit(context, consumers, toolkit)) for toolkit in toolkits)
+    passing = [(toolkit, choice) for toolkit, choice in judged if isinstance(choice, ArchChoice)]
+    passing.sort(key=lambda pair: (version(pair[0].version), pair[0].self_contained, pair[0].root), reverse=True)
+    return sorted(passing, key=lambda pair: _toolkit_rank(context, consumers, *pair))
+
+
+def _toolkit_rank(
+    context: Context, consumers: Sequence[Consumer], toolkit: Toolkit, choice: ArchChoice
+) -> tuple[object, ...]:
+    request, cuda = context.request, context.target.cuda
+    in_use = list(context.toolkits_in_use)
+    preferred = [eligibility.names_toolkit(context, name, toolkit) for name in request.preferred_toolkits]
+    own = list(filter(None, (consumer.own_cuda(context) for consumer in consumers)))
+    beyond_driver = cuda is not None and not reads_ptx(cuda, toolkit.version)
+    return (
+        not any(outcome.proven and outcome.toolkit == toolkit.root for outcome in request.outcomes),
+        # PTX in place of a cubin is the last resort, unless it is what the user already builds.
+        bool(choice.jit_only) and not (choice.kept and toolkit.root in in_use),
+        in_use.index(toolkit.root) if toolkit.root in in_use else len(in_use),
+        [*preferred, True].index(True),
+        [(major(found) != major(toolkit.version), release(found) != release(toolkit.version)) for found in own],
+        # Past the driver, the nearest release leans least on minor-version compatibility.
+        release(toolkit.version) if beyond_driver else (),
+    )
+
+
+def ranked_compilers(context: Context, compilers: Iterable[Compiler]) -> list[Compiler]:
+    in_use = list(context.compilers_in_use)
+    newest_first = sorted(compilers, key=lambda one: (version(one.version), one.path), reverse=True)
+    return sorted(
+        newest_first,
+        key=lambda compiler: (
+            in_use.index(compiler.path) if compiler.path in in_use else len(in_use),
+            compiler.origin != "system",
+            libstdcxx.replacement(context, compiler) is not None,
+        ),
+    )
+
+
+def best_set(context: Context, consumers: Sequence[Consumer]) -> Selection | None:
+    served = tuple(consumers)
+    needs_compiler = any(consumer.needs_compiler for consumer in consumers)
+    compilers = ranked_compilers(context, context.host.compilers if needs_compiler else ())
+    toolkits: Sequence[tuple[Toolkit | None, ArchChoice | None]] = [(None, None)]
+    if any(consumer.needs_toolkit for consumer in consumers):
+        toolkits = passing_toolkits(context, consumers, candidate_toolkits(context))
+    for toolkit, choice in toolkits:
+        compiler = _best_compiler(context, consumers, toolkit, compilers)
+        if compiler or not needs_compiler:
+            return Selection(served, toolkit, compiler, choice)
+    return None
+
+
+def _best_compiler(
+    context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None, ranked: Sequence[Compiler]
+) -> Compiler | None:
+    root = toolkit and toolkit.root
+    proven = {one.compiler for one in context.request.outcomes if one.proven and one.toolkit == root}
+    ordered = sorted(ranked, key=lambda compiler: compiler.path not in proven) if proven else ranked
+    first = None
+    for compiler in (one for one in ordered if judge_compiler(context, consumers, toolkit, one) is None):
+        if compiler.path in proven or not reservation(context, consumers, toolkit, compiler):
+            return compiler
+        first = first or compiler
+    return first
+
+
+def rejections(context: Context, scope: Sequence[Consumer], selection: Selection) -> tuple[Rejection, ...]:
+    """Every candidate that was not picked, and why. With no toolkit picked, all in scope are asked."""
+    consumers = selection.consumers if selection.toolkit else scope
+    if not any(consumer.needs_toolkit for consumer in consumers):
+        return ()
+    outranked = Objection("preference", "", "fits, but the pick ranks higher")
+    alone = Objection("compiler-range", "", "fits, but no compiler goes with it")
+    found = []
+    for toolkit in candidate_toolkits(context):
+        verdict = judge_toolkit(context, consumers, toolkit)
+        if toolkit is not selection.toolkit:
+            if isinstance(verdict, ArchChoice):
+                partner = _best_compiler(context, consumers, toolkit, context.host.compilers)
+                verdict = outranked if partner or not any(one.needs_compiler for one in consumers) else alone
+            found.append(Rejection("toolkit", toolkit.root, verdict.rule, f"{toolkit.version}: {verdict.reason}"))
+    for nvcc in context.host.nvccs:
+        if nvcc.toolkit is None:
+            found.append(Rejection("toolkit", nvcc.path, "completeness", f"{nvcc.kind}: {nvcc.detail}"))
+    for compiler in context.host.compilers if selection.compiler else ():
+        if compiler is not selection.compiler:
+            pair = (context, consumers, selection.toolkit, compiler)
+            verdict = judge_compiler(*pair) or reservation(*pair) or outranked
+            found.append(Rejection("compiler", compiler.path, verdict.rule, f"{compiler.label}: {verdict.reason}"))
+    return tuple(sorted(found, key=lambda rejection: (rejection.part != "toolkit", rejection.candidate)))

@@ -1,0 +1,81 @@
+"""What a consumer can tell the resolver. It overrides only what applies to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from cudafix.model.arch import Arch
+from cudafix.model.plan import Finding, Pick
+from cudafix.model.toolchain import Compiler, Toolkit
+from cudafix.resolve.context import Context
+from cudafix.resolve.records import Objection, Obstacle, Selection
+from cudafix.resolve.script.draft import Draft
+
+
+class Consumer:
+    name: str
+    needs_toolkit = False
+    needs_compiler = False
+    uses_wheels = True
+    """It loads NVIDIA's wheels, so a folder that shadows them does harm."""
+    own_variables: tuple[str, ...] = ()
+    """Variables that the script sets for this consumer alone."""
+    build_tool = "nvcc"
+    # nvcc runs its steps through sh in double quotes, CMake splits at `;` and PATH at `:`.
+    forbidden_characters = '"$`\\\n;:'
+
+    @property
+    def builds(self) -> bool:
+        """It runs nvcc, so the toolkit and the compiler must suit each other."""
+        return self.needs_toolkit and self.needs_compiler
+
+    def is_installed(self, context: Context) -> bool:
+        return context.python is not None and self.name in context.python.modules
+
+    def adapted(self, context: Context) -> Consumer:
+        """Itself, or a variant whose needs suit what its environment already holds."""
+        return self
+
+    def cpu_only(self, context: Context) -> str | None:
+        """Why it is installed for the CPU alone. Then it is served only if asked for."""
+        return None
+
+    def obstacles(self, context: Context) -> Iterable[Obstacle]:
+        """What blocks it whichever toolkit and compiler are picked."""
+        return ()
+
+    def requirements(self, context: Context) -> tuple[str, ...]:
+        """The opening lines of the proof when no toolkit fits."""
+        return ()
+
+    def own_cuda(self, context: Context) -> str | None:
+        """The release that it was built with, which is preferred over the others that fit."""
+        return None
+
+    def toolkit_objections(self, context: Context, toolkit: Toolkit) -> Iterable[Objection]:
+        return ()
+
+    def compiler_objections(self, context: Context, toolkit: Toolkit | None, compiler: Compiler) -> Iterable[Objection]:
+        return ()
+
+    def reservation(self, context: Context, toolkit: Toolkit | None, compiler: Compiler | None) -> Objection | None:
+        """What only some of its builds would meet. The pair is then picked only if no other compiler passes."""
+        return None
+
+    def accepts_arch(self, context: Context, arch: Arch) -> bool:
+        return True
+
+    def view_reason(self, context: Context, toolkit: Toolkit) -> str | None:
+        """Why it needs a view of a toolkit that builds could use as it lies."""
+        return None
+
+    def picks(self, context: Context, selection: Selection) -> Iterable[Pick]:
+        """The parts that it alone uses, with their reasons."""
+        return ()
+
+    def configure(self, context: Context, selection: Selection, draft: Draft) -> None:
+        """Add its own settings to the script."""
+
+    def diagnose(self, context: Context) -> Iterable[Finding]:
+        """Its faults in the environment as it stands."""
+        return ()

@@ -1,0 +1,1 @@
+"""What could be installed, judged by the same rules."""

@@ -1,0 +1,93 @@
+"""What could be installed from conda-forge, judged by the same rules as what is there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cudafix.data import fact
+from cudafix.data.releases import Release, release_of, releases
+from cudafix.model.libraries import Library, Listing
+from cudafix.model.record import record
+from cudafix.model.toolchain import Compiler, Toolkit
+from cudafix.model.variables import MATH_HEADERS
+from cudafix.model.versions import major, release
+from cudafix.resolve.choose.search import judge_compiler, passing_toolkits, ranked_compilers, reservation
+from cudafix.resolve.consumer import Consumer
+from cudafix.resolve.context import Context
+from cudafix.resolve.records import ArchChoice
+
+_OLDEST_GCC = 9
+_NOWHERE = "/conda-forge"
+
+
+@record
+class Offer:
+    """A CUDA release that would serve the target, and the gcc majors that go with it, best first."""
+
+    cuda: str
+    gcc_majors: tuple[int, ...]
+
+
+def offers(context: Context, consumers: Sequence[Consumer], *, any_source: bool = False) -> tuple[Offer, ...]:
+    """Best first. With `any_source`, also the releases that conda-forge has no nvcc for."""
+    if not consumers:
+        return ()
+    found = (
+        Offer(toolkit.version, gcc_majors(context, consumers, toolkit))
+        for toolkit, _ in installable_toolkits(context, consumers, any_source=any_source)
+    )
+    return tuple(offer for offer in found if offer.gcc_majors)
+
+
+def installable_toolkits(
+    context: Context, consumers: Sequence[Consumer], *, any_source: bool = False
+) -> list[tuple[Toolkit, ArchChoice]]:
+    """Best first, each as our data describes it."""
+    first = release("0" if any_source else fact("first_on_conda_forge"))
+    rows = (row for row in releases() if row.has_toolkit and release(row.cuda) >= first)
+    return passing_toolkits(_fresh(context), consumers, map(_toolkit, rows))
+
+
+def gcc_majors(context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None) -> tuple[int, ...]:
+    """Those of conda-forge's compilers that go with this toolkit, best first."""
+    fresh = _fresh(context)
+    row = release_of(toolkit.version) if toolkit and toolkit.root.startswith(_NOWHERE) else None
+    newest = (row and row.conda_max_gcc) or max(row.max_gcc for row in releases())
+    compilers = ranked_compilers(fresh, map(_conda_compiler, range(_OLDEST_GCC, newest + 1)))
+    compilers.sort(key=lambda one: reservation(fresh, consumers, toolkit, one) is not None)
+    return tuple(one.major for one in compilers if judge_compiler(fresh, consumers, toolkit, one) is None)
+
+
+def _fresh(context: Context) -> Context:
+    """What is not installed yet is on no node and has no past. Its patch level is unknown, so pins lose theirs."""
+    request = context.request
+    toolkit, gcc = _cut(request.toolkit, 2), _cut(request.gcc, 1)
+    return replace(context, request=replace(request, toolkit=toolkit, gcc=gcc, outcomes=(), shared_prefixes=("/",)))
+
+
+def _cut(pin: str | None, numbers: int) -> str | None:
+    return ".".join(pin.split(".")[:numbers]) if pin and not pin.startswith("/") else pin
+
+
+def _toolkit(row: Release) -> Toolkit:
+    nvrtc = f"libnvrtc.so.{major(row.cuda)}"
+    return Toolkit(
+        root=f"{_NOWHERE}/cuda-{row.cuda}",
+        version=row.cuda,
+        includes=(Listing("", MATH_HEADERS),),
+        libraries=(Listing("", (nvrtc,), {nvrtc: row.cuda}),),
+        libnvvm=Listing("", ("libnvvm.so",)),
+        gpu_codes=tuple(row.gpu_codes.split()),
+        standards=tuple(range(11, row.max_standard + 1, 3)),
+        max_gcc=row.max_gcc,
+        max_clang=row.max_clang,
+        # Its headers cannot be read yet, so assume the clashes that its major is known for.
+        throwing_math=("cospi", "rsqrt") if major(row.cuda) < 13 else ("rsqrt",),
+    )
+
+
+def _conda_compiler(number: int) -> Compiler:
+    path = f"{_NOWHERE}/gcc-{number}"
+    newest_runtime = Library(f"{path}/libstdc++.so.6", "6.0.99")
+    return Compiler(str(number), path, path, origin="conda", own_sysroot=True, libstdcxx=newest_runtime)

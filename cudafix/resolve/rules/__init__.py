@@ -1,0 +1,1 @@
+"""What fits what. The search and the findings both ask these."""

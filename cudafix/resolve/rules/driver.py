@@ -1,0 +1,99 @@
+"""What is wrong with the driver or the GPUs themselves, which no script can put right."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudafix.model import driver as codes
+from cudafix.model.driver import Driver, Gpu
+from cudafix.model.plan import Finding
+from cudafix.resolve.context import Context
+from cudafix.resolve.records import Obstacle
+
+_BY_STATUS: dict[int | None, tuple[str, str]] = {
+    codes.CUDA_FABRIC_NOT_READY: ("fabric-manager-not-running", "start nvidia-fabricmanager"),
+    codes.CUDA_UNKNOWN: ("driver-stuck-after-suspend", "reload the nvidia_uvm module, or reboot"),
+    None: ("driver-unresponsive", "check nvidia-smi and the kernel log; a reboot usually clears it"),
+}
+
+
+def driver_obstacle(context: Context) -> Obstacle | None:
+    """A driver of this machine that is there and cannot work."""
+    driver = context.host.driver
+    if not context.target.local:
+        return None
+    if driver.state == "library-mismatch":
+        library = next((lib.version for lib in driver.libraries if lib.kind == "driver" and lib.version), None)
+        known = library and driver.version and library != driver.version
+        proof = (f"The kernel module is {driver.version} and libcuda is {library}.",) if known else ()
+        headline = "the driver's libraries and its kernel module differ in version"
+        return Obstacle("driver-library-mismatch", headline, "reboot, or reload the module", proof, True)
+    if driver.state == "module-not-loaded":
+        headline = "an NVIDIA card is present, but its kernel module is not loaded"
+        fix = "run modprobe nvidia, after rebuilding the module if the kernel is new"
+        return Obstacle("kernel-module-not-loaded", headline, fix, needs_admin=True)
+    return _failed_init(driver) if driver.state == "failed" else None
+
+
+def _failed_init(driver: Driver) -> Obstacle:
+    library = next(library for library in driver.libraries if library.kind == "driver")
+    cause, fix = _BY_STATUS.get(library.status, ("driver-init-failed", "check nvidia-smi and /dev/nvidia*"))
+    if library.status == codes.CUDA_NO_DEVICE and any(gpu.mig for gpu in driver.gpus):
+        fix = "create a MIG instance, or turn MIG off"
+    what = f"cuInit returns {library.status}" if library.status else library.error
+    return Obstacle(cause, "the driver does not start", fix, (f"{library.path}: {what}",), True)
+
+
+def driver_findings(context: Context) -> Iterator[Finding]:
+    yield from _unknown_target(context)
+    driver = context.host.driver
+    if context.target.local and driver.state == "no-driver":
+        yield _no_library(context)
+    if driver.state == "hidden" and not (context.request.nodes or context.request.driver):
+        mask = context.env.get("CUDA_VISIBLE_DEVICES", "")
+        numbers = ", ".join(str(gpu.index) for gpu in driver.gpus)
+        message = f"CUDA_VISIBLE_DEVICES={mask!r} hides every GPU; this machine has GPU {numbers}."
+        fix = "Unset or correct it yourself. cudafix leaves it alone, as a scheduler may have set it."
+        yield Finding("cuda-visible-devices-wrong", "error", message, fix)
+    elif context.target.local:
+        yield from _compute_modes(driver.usable_gpus)
+
+
+def _no_library(context: Context) -> Finding:
+    system = context.host.system
+    message = "An NVIDIA GPU is present, but no libcuda.so.1 of its driver was found."
+    if system.container:
+        fix = "Start the container with its GPU option (docker --gpus all, apptainer --nv)."
+        return Finding("container-driver-not-mounted", "error", message, fix)
+    fix = "Put the driver's folder on LD_LIBRARY_PATH, or have an admin install the NVIDIA driver."
+    return Finding("driver-not-installed", "error", message, fix)
+
+
+def _unknown_target(context: Context) -> Iterator[Finding]:
+    target, driver = context.target, context.host.driver
+    unknown = " and ".join(["driver"] * (not target.cuda) + ["GPU"] * (not target.sms))
+    if unknown and not (target.local and driver.has_device and not driver.working_library):
+        here = "This machine has no NVIDIA GPU, so the" if target.local and not driver.has_device else "The"
+        message = f"{here} target's {unknown} {'are' if ' and ' in unknown else 'is'} unknown."
+        yield Finding("target-unknown", "note", message, "Name the target with --driver and --gpu, or --host.")
+    if target.local and not driver.has_device and any(lib.kind == "driver" for lib in driver.libraries):
+        message = "The driver's libraries are installed, but it sees no GPU. That is usual on a login node."
+        fix = "If this machine should have a GPU, have an admin load the nvidia kernel module."
+        yield Finding("kernel-module-not-loaded", "note", message, fix)
+
+
+def _compute_modes(gpus: tuple[Gpu, ...]) -> Iterator[Finding]:
+    taken = [gpu for gpu in gpus if gpu.held or gpu.compute_mode == "prohibited"]
+    free = [gpu for gpu in gpus if gpu not in taken]
+    if taken:
+        states = (f"GPU {gpu.index} is {'held by another process' if gpu.held else 'prohibited'}" for gpu in taken)
+        message = f"{'; '.join(states)}, and its compute mode lets no one else in."
+        fix = "Wait for the process that holds it, or ask for another GPU."
+        if free:
+            # By UUID: CUDA and NVML may number the GPUs differently.
+            names = ",".join(gpu.uuid or str(gpu.index) for gpu in free)
+            fix = f"Use free GPU {', '.join(str(gpu.index) for gpu in free)}: export CUDA_VISIBLE_DEVICES={names}"
+        yield Finding("exclusive-compute-mode", "error" if gpus[0] in taken else "warning", message, fix)
+    elif any(gpu.compute_mode == "exclusive" for gpu in gpus):
+        message = "The GPU is in exclusive mode: only one process can use it at a time."
+        yield Finding("exclusive-compute-mode", "note", message, "Give each process its own GPU.")

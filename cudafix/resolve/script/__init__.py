@@ -1,0 +1,1 @@
+"""From the chosen set to the variables and folders of the script."""

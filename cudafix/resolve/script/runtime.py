@@ -1,0 +1,96 @@
+"""The runtime folder: only the libraries that would otherwise not be found, or be found too old."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+
+from cudafix.model.libraries import CUDA_LIBRARY, Library, Listing, first_library, stem
+from cudafix.model.toolchain import Toolkit
+from cudafix.model.versions import release
+from cudafix.resolve.context import Context
+from cudafix.resolve.records import Selection
+from cudafix.resolve.rules import libstdcxx
+from cudafix.resolve.rules.library_path import Harm, wheel_library
+from cudafix.resolve.rules.python_parts import with_builtins
+from cudafix.resolve.script.view import library_folders
+
+# A program gets undefined symbols from an older copy of these, and the wheels work with a newer one.
+_NEWEST_WINS = ("libcudart", "libnvJitLink", "libnvrtc", "libnvrtc-builtins")
+
+
+def runtime_links(context: Context, selection: Selection, harms: Sequence[Harm]) -> dict[str, str]:
+    kept = _kept_folders(context, harms)
+    links = _driver_links(context, kept)
+    if selection.toolkit:
+        links |= _toolkit_links(context, selection.toolkit, kept)
+    if selection.toolkit and selection.compiler:
+        # conda's compiler writes its own folder into what it links, which serves programs but not extensions.
+        served = selection.compiler.origin == "conda" and not selection.serves("torch-ext")
+        if not served and (library := libstdcxx.replacement(context, selection.compiler)):
+            links[libstdcxx.NAME] = library.path
+    return links
+
+
+def _kept_folders(context: Context, harms: Iterable[Harm]) -> list[Listing]:
+    gone = {(harm.folder.path, name) for harm in harms for name in harm.names}
+    return [
+        Listing(one.path, tuple(name for name in one.names if (one.path, name) not in gone), one.versions)
+        for one in context.host.loader.on_path(context.env)
+    ]
+
+
+def _driver_links(context: Context, kept: Sequence[Listing]) -> dict[str, str]:
+    """Linked unless the loader would reach this very driver with or without the user's LD_LIBRARY_PATH."""
+    libcuda, loader = context.libcuda, context.host.loader
+    if libcuda is None:
+        return {}
+    system = loader.from_system("libcuda.so.1")
+    reached = (system, first_library(kept, "libcuda.so.1") or system)
+    if all(library and context.host.driver.library_at(library.path) == libcuda for library in reached):
+        return {}
+    folder = os.path.dirname(libcuda.path)
+    links = {name: f"{folder}/{name}" for name in libcuda.companions}
+    return links | dict.fromkeys(("libcuda.so.1", "libcuda.so"), libcuda.path)
+
+
+def _toolkit_links(context: Context, toolkit: Toolkit, kept: Sequence[Listing]) -> dict[str, str]:
+    folders = library_folders(context, toolkit)
+    names = {name for folder in folders for name in folder.sonames if CUDA_LIBRARY.match(name)}
+    # libnvvm keeps one soname across CUDA majors, and everyone who needs it opens it by path.
+    sources = (_source(context, toolkit, name, folders, kept) for name in names if stem(name) != "libnvvm")
+    links = {library.name: library.path for library in sources if library}
+    for name, path in list(links.items()):
+        if stem(name) == "libnvrtc":
+            links |= with_builtins(context, Library(path))
+    return links
+
+
+def _source(
+    context: Context, toolkit: Toolkit, name: str, folders: Sequence[Listing], kept: Sequence[Listing]
+) -> Library | None:
+    """The copy to link under this name; None if the system already gives a good one, or none is safe."""
+    own = first_library(folders, name)
+    assert own is not None
+    wheel = wheel_library(context, name)
+    own_version = own.version or (toolkit.version if stem(name) == "libcudart" else None)
+    on_path = first_library(kept, name)
+    machines = [context.host, *(node.host for node in context.request.nodes)]
+    found = [machine.loader.from_system(name) for machine in machines]
+    if all(library and _is_as_good(library, own, own_version) for library in (*found, on_path or own)):
+        return None
+    if wheel and not _is_older(wheel.version, own_version):
+        own, own_version = wheel, wheel.version
+    elif wheel and stem(name) not in _NEWEST_WINS:
+        # The math libraries come in matched sets: ours would split the wheels' set, and theirs is too old for us.
+        return None
+    return on_path if on_path and _is_older(own_version, on_path.version) else own
+
+
+def _is_as_good(library: Library, own: Library, own_version: str | None) -> bool:
+    """A copy that does not tell its version may be any."""
+    return library.path == own.path or (library.version is not None and not _is_older(library.version, own_version))
+
+
+def _is_older(one: str | None, other: str | None) -> bool:
+    return one is not None and other is not None and release(one) < release(other)

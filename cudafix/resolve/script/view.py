@@ -1,0 +1,121 @@
+"""A view: any toolkit layout presented as a standard one, with what it lacks borrowed from the wheels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+
+from cudafix.model.libraries import CUDA_LIBRARY, Listing, stem
+from cudafix.model.plan import Folder, GeneratedFile
+from cudafix.model.python import WheelTree
+from cudafix.model.toolchain import Toolkit
+from cudafix.model.variables import MATH_HEADERS
+from cudafix.model.versions import major, short
+from cudafix.resolve.context import Context
+from cudafix.resolve.records import Selection
+from cudafix.resolve.rules.archs import driver_reads_ptx
+from cudafix.resolve.script.folders import generated_folder, unusable_character
+
+_LENDERS = ("cublas", "cusparse", "cusolver", "curand", "cufft", "nvjitlink", "nvtx", "cuda_nvrtc", "cuda_cccl")
+
+
+def lending_wheels(context: Context, toolkit: Toolkit) -> list[WheelTree]:
+    cuda = major(toolkit.version)
+    wheels = context.python.wheels if context.python else ()
+    return [tree for tree in wheels if tree.cuda_majors == (cuda,) and tree.name in (*_LENDERS, f"cu{cuda}")]
+
+
+def missing_math_headers(context: Context, toolkit: Toolkit) -> list[str]:
+    """Those that neither the toolkit nor the wheels have."""
+    lent = {name for tree in lending_wheels(context, toolkit) for name in tree.include.names}
+    wanted = MATH_HEADERS if major(toolkit.version) >= 11 else ()
+    return [name for name in wanted if not toolkit.has_header(name) and name not in lent]
+
+
+def library_folders(context: Context, toolkit: Toolkit) -> list[Listing]:
+    return [*toolkit.libraries, *(tree.lib for tree in lending_wheels(context, toolkit))]
+
+
+def forbidden_characters(selection: Selection) -> tuple[str, str]:
+    """What the pickiest consumer cannot take in a build path, and who that is."""
+    strictest = max(
+        (one for one in selection.consumers if one.needs_toolkit or one.needs_compiler),
+        key=lambda consumer: len(consumer.forbidden_characters),
+    )
+    return strictest.forbidden_characters, strictest.build_tool
+
+
+def view_reason(context: Context, selection: Selection, toolkit: Toolkit) -> str | None:
+    """Why the toolkit cannot be used where it lies; None if it can."""
+    if context.request.force_arch:
+        return "its nvcc replaces the architectures that a build asks for"
+    if driver_reads_ptx(context.target, toolkit.version) is False:
+        return "its nvcc builds cubins when given no architecture, as the driver cannot read its PTX"
+    if not toolkit.self_contained:
+        return "it gives the toolkit the standard layout that builds expect"
+    if unusable_character(toolkit.root, forbidden_characters(selection)[0]):
+        return "build tools cannot take the toolkit's own path"
+    absent = {name for name in MATH_HEADERS if not toolkit.has_header(name)}
+    if absent - set(missing_math_headers(context, toolkit)):
+        return "it adds the wheels' math libraries to the toolkit"
+    return next(filter(None, (consumer.view_reason(context, toolkit) for consumer in selection.consumers)), None)
+
+
+def make_view(context: Context, selection: Selection, toolkit: Toolkit) -> Folder:
+    includes = [*toolkit.includes, *(tree.include for tree in lending_wheels(context, toolkit))]
+    links = {
+        **toolkit.extras,
+        **{f"bin/{name}": path for name, path in toolkit.programs.items() if name != "cicc"},
+        **_merged("include", includes),
+        **_libraries("lib64", library_folders(context, toolkit)),
+        **_libraries("nvvm/lib64", [toolkit.libnvvm] if toolkit.libnvvm else []),
+        # nvcc's profile says lib or lib64, depending on who packaged it.
+        "lib": "lib64",
+        "nvvm/bin/cicc": toolkit.programs["cicc"],
+        "nvvm/libdevice": toolkit.libdevice or "",
+        **({"lib64/stubs": toolkit.stubs} if toolkit.stubs else {}),
+    }
+    files = []
+    if toolkit.layout == "debian":
+        # Debian's own profile names /usr, and relies on the compiler reading /usr/include.
+        links.pop("bin/nvcc.profile", None)
+        files.append(GeneratedFile("bin/nvcc.profile", "view/nvcc.profile"))
+    force = context.request.force_arch
+    wrapped = selection.archs if force or driver_reads_ptx(context.target, toolkit.version) is False else ()
+    if wrapped:
+        links["bin/nvcc.real"] = links.pop("bin/nvcc")
+        values = {
+            "FLAGS": tuple(flag for arch in wrapped for flag in arch.nvcc_flags),
+            "SINGLE": (f"-arch=sm_{wrapped[0].code}",),
+            "LTO": tuple(f"-gencode=arch=compute_{arch.code},code=lto_{arch.code}" for arch in wrapped),
+            "COUNT": (str(len(wrapped)),),
+            "FORCE": ("yes" if force else "no",),
+        }
+        files.append(GeneratedFile("bin/nvcc", "view/nvcc.sh", values, executable=True))
+    marker = {"toolkit": toolkit.root, "archs": [arch.torch for arch in wrapped], "force": force}
+    forbidden, user = forbidden_characters(selection)
+    kind = f"cuda-{short(toolkit.version)}"
+    return generated_folder(context, kind, links, tuple(files), marker, forbidden=forbidden, user=user)
+
+
+def _merged(into: str, listings: Iterable[Listing]) -> dict[str, str]:
+    links: dict[str, str] = {}
+    for listing in listings:
+        for name in listing.names:
+            links.setdefault(f"{into}/{name}", os.path.join(listing.path, name))
+    return links
+
+
+def _libraries(into: str, listings: Sequence[Listing]) -> dict[str, str]:
+    """Each shared library under all its names from one source, with the unversioned name that -l needs."""
+    taken: set[str] = set()
+    parts = []
+    for listing in listings:
+        names = tuple(name for name in listing.names if stem(name) not in taken)
+        parts.append(Listing(listing.path, names))
+        taken.update(map(stem, names))
+    links = _merged(into, parts)
+    for part in parts:
+        for name in filter(CUDA_LIBRARY.match, part.sonames):
+            links.setdefault(f"{into}/{stem(name)}.so", name)
+    return links

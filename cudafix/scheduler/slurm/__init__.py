@@ -1,0 +1,1 @@
+"""Slurm, through sinfo and srun."""
