@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from cudafix.api.plan import Environment, or_ours
-from cudafix.model.environment import activate
+from cudafix.model.environment import after_sourcing
 from cudafix.model.errors import CudafixError
 from cudafix.model.plan import Plan
 from cudafix.state.home import home_folder
@@ -58,4 +58,4 @@ def planned_environment(plan: Plan, *, env: Environment | None = None) -> dict[s
     with contextlib.suppress(CudafixError):
         home = home_folder(env)
         mark_newest(home, record_run(plan, home))
-    return activate(env, plan.settings)
+    return after_sourcing(env, plan.settings)

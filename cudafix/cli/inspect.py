@@ -9,7 +9,7 @@ from cudafix.api.inspect import inspect_binary
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, show, table
 from cudafix.inputs.options import Options
-from cudafix.model.binary import Binary, Inspection, Judged, Outcome
+from cudafix.model.binary import Binary, GpuVerdict, Inspection, Judged
 
 
 @takes_options("python", "driver", "gpus", "hosts")
@@ -59,7 +59,7 @@ def _verdicts(file: Judged) -> Iterator[tuple[str, str]]:
     yield from (("fix", fix) for fix in dict.fromkeys(fixes) if fix)
 
 
-def _word(outcome: Outcome) -> str:
+def _word(outcome: GpuVerdict) -> str:
     return (
         f"fails with {outcome.error}"
         if outcome.error

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from cudafix.emit import digest, prepare, refuse_unless_file
 from cudafix.emit.shells import comment, header
-from cudafix.model.environment import Assign, HostCompilerFlag, Prepend, Remove, Setting
+from cudafix.model.environment import Assign, Edit, HostCompilerFlag, Prepend, Remove
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
@@ -72,7 +72,7 @@ _LANGUAGES = {
 }
 
 
-def _calls(setting: Setting) -> Iterator[tuple[str, ...]]:
+def _calls(setting: Edit) -> Iterator[tuple[str, ...]]:
     if isinstance(setting, Assign):
         yield ("unset", setting.name) if setting.value is None else ("assign", setting.name, setting.value)
     elif isinstance(setting, Prepend):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from cudafix.data.releases import lowest_driver, release_of
-from cudafix.model.environment import Assign, DropFlag, Prepend, Remove, Setting
+from cudafix.model.environment import Assign, DropFlag, Edit, Prepend, Remove
 from cudafix.model.plan import Plan
 from cudafix.model.versions import major
 from cudafix.system.templates import render
@@ -49,7 +49,7 @@ def _could_shadow_wheels(plan: Plan) -> bool:
     return any(name.startswith(("libnvJitLink", "libcublasLt")) for folder in plan.folders for name in folder.links)
 
 
-def _call(setting: Setting) -> list[str]:
+def _call(setting: Edit) -> list[str]:
     if isinstance(setting, Assign):
         return ["unset", setting.name] if setting.value is None else ["set", setting.name, setting.value]
     if isinstance(setting, Prepend):

@@ -101,7 +101,7 @@ class Binary:
 
 
 @record
-class Outcome:
+class GpuVerdict:
     """What one kind of GPU does with a binary."""
 
     gpu: str | None
@@ -125,11 +125,11 @@ class Problem:
 @record
 class Judged:
     binary: Binary
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[GpuVerdict, ...]
     problems: tuple[Problem, ...]
 
     @property
-    def worst(self) -> Outcome:
+    def worst(self) -> GpuVerdict:
         return max(self.outcomes, key=lambda outcome: VERDICTS.index(outcome.verdict))
 
     def to_json(self) -> dict[str, Any]:

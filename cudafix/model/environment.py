@@ -72,7 +72,7 @@ class DropFlag:
     why: str
 
 
-Setting = Assign | Prepend | Remove | HostCompilerFlag | DropFlag
+Edit = Assign | Prepend | Remove | HostCompilerFlag | DropFlag
 
 
 def path_entries(env: Mapping[str, str], name: str) -> list[str]:
@@ -92,9 +92,9 @@ def split_host_compiler(flags: str) -> tuple[str | None, list[str]]:
     return compiler, others
 
 
-def activate(env: Mapping[str, str], settings: Iterable[Setting]) -> dict[str, str]:
+def after_sourcing(env: Mapping[str, str], settings: Iterable[Edit]) -> dict[str, str]:
     """The environment after sourcing a script with these settings, undo record included."""
-    result = deactivate(env)
+    result = after_undoing(env)
     for setting in settings:
         name = setting.name
         changed = result.get(ACTIVE, "").split()
@@ -108,7 +108,7 @@ def activate(env: Mapping[str, str], settings: Iterable[Setting]) -> dict[str, s
     return result
 
 
-def deactivate(env: Mapping[str, str]) -> dict[str, str]:
+def after_undoing(env: Mapping[str, str]) -> dict[str, str]:
     """The environment with the active cudafix script, if any, taken back."""
     result = dict(env)
     conda = result.pop(CONDA, "")
@@ -125,7 +125,7 @@ def deactivate(env: Mapping[str, str]) -> dict[str, str]:
 def users_own(env: Mapping[str, str]) -> dict[str, str]:
     """What plans are made from: the environment beneath the script, with what the user has set since."""
     since = {name: value for name, value in env.items() if env.get(SET + name, value) != value}
-    return deactivate(env) | since
+    return after_undoing(env) | since
 
 
 def _split(value: str | None) -> list[str]:
@@ -139,7 +139,7 @@ def _store(env: dict[str, str], name: str, value: str | None) -> None:
         env[name] = value
 
 
-def _new_value(setting: Setting, value: str | None) -> str | None:
+def _new_value(setting: Edit, value: str | None) -> str | None:
     if isinstance(setting, Assign):
         return setting.value
     if isinstance(setting, HostCompilerFlag):

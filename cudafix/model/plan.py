@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from cudafix.model.arch import Arch
 from cudafix.model.driver import Gpu
-from cudafix.model.environment import Setting
+from cudafix.model.environment import Edit
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_OK
 from cudafix.model.json_records import SCHEMA, to_json
 from cudafix.model.python import Python
@@ -115,7 +115,7 @@ class Plan:
     compiler: Compiler | None = None
     archs: tuple[Arch, ...] = ()
     picks: tuple[Pick, ...] = ()
-    settings: tuple[Setting, ...] = ()
+    settings: tuple[Edit, ...] = ()
     folders: tuple[Folder, ...] = ()
     env: dict[str, str | None] = field(default_factory=dict)
     """The value of each variable that the script sets, were it sourced now."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudafix.model.environment import HostCompilerFlag, activate, users_own
+from cudafix.model.environment import HostCompilerFlag, after_sourcing, users_own
 from cudafix.model.host import Host
 from cudafix.model.plan import Finding, Plan
 from cudafix.model.request import Request
-from cudafix.resolve.choose.blocks import settle
+from cudafix.resolve.choose.blocks import choose_set
 from cudafix.resolve.choose.nodes import with_cluster_notes
 from cudafix.resolve.choose.reasons import picks
 from cudafix.resolve.choose.search import rejections
@@ -17,7 +17,7 @@ from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import in_scope
 from cudafix.resolve.context import Context
 from cudafix.resolve.findings import diagnose
-from cudafix.resolve.script.compose import compose
+from cudafix.resolve.script.compose import compose_script
 from cudafix.resolve.target import compat_libraries
 
 NO_TOOLKIT = Finding(
@@ -50,9 +50,9 @@ def _best_plan(base: Context, scope: Sequence[Consumer]) -> Plan:
 
 def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
     host = context.host
-    selection, blocks = settle(context, scope)
-    script = compose(context, selection)
-    after = activate(host.env, script.settings)
+    selection, blocks = choose_set(context, scope)
+    script = compose_script(context, selection)
+    after = after_sourcing(host.env, script.settings)
     # A flag variable with no -ccbin to drop or add stays as it is.
     untouched = {
         setting.name

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from cudafix.data.releases import is_newer_than_data, lowest_driver, release_of, releases
 from cudafix.model.arch import Arch
-from cudafix.model.binary import Binary, Code, Judged, Outcome, Problem, Unit
+from cudafix.model.binary import Binary, Code, GpuVerdict, Judged, Problem, Unit
 from cudafix.model.libraries import CUDA_LIBRARY
 from cudafix.model.plan import SOURCE_THE_SCRIPT, Target
 from cudafix.model.versions import major, release
@@ -24,21 +24,21 @@ def judge(binary: Binary, target: Target) -> Judged:
     return Judged(binary, tuple(_outcomes(binary, target)), tuple(_problems(binary)))
 
 
-def _outcomes(binary: Binary, target: Target) -> list[Outcome]:
+def _outcomes(binary: Binary, target: Target) -> list[GpuVerdict]:
     units = {unit: count for unit, count in binary.kernel_units.items() if any(one.kind != "lto" for one in unit)}
     if binary.unreadable:
-        return [Outcome(None, "unknown", f"It {binary.unreadable}.")]
+        return [GpuVerdict(None, "unknown", f"It {binary.unreadable}.")]
     if not units:
         lto = "It holds only LTO IR, which gets its architecture when it is linked."
-        return [Outcome(None, "unknown", lto if binary.kernel_units else "It holds no GPU kernels.")]
+        return [GpuVerdict(None, "unknown", lto if binary.kernel_units else "It holds no GPU kernels.")]
     if not target.sms:
-        return [Outcome(None, "unknown", "The GPU is unknown; name it with --gpu or --host.")]
+        return [GpuVerdict(None, "unknown", "The GPU is unknown; name it with --gpu or --host.")]
     outcomes = [_outcome(binary, units, sm, target) for sm in target.sms]
     rebuild = _rebuild(binary, target)
     return [one if one.fix or one.verdict in ("runs", "unknown") else replace(one, fix=rebuild) for one in outcomes]
 
 
-def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target) -> Outcome:
+def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target) -> GpuVerdict:
     gpu, total = f"sm_{sm}", sum(units.values())
     used: Counter[Code] = Counter()
     lacking = 0
@@ -50,21 +50,21 @@ def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target)
             lacking += count
     cause = "torch-build-lacks-gpu-arch" if _is_torchs(binary) else "extension-built-for-other-arch"
     if not used:
-        return Outcome(gpu, "fails", f"It has no cubin or PTX that {gpu} can run.", NO_KERNEL_IMAGE, cause)
+        return GpuVerdict(gpu, "fails", f"It has no cubin or PTX that {gpu} can run.", NO_KERNEL_IMAGE, cause)
     if refusal := _driver_refusal(binary, used, gpu, target):
         return refusal
     # NVIDIA's libraries hold units for each GPU and choose among them.
     if lacking and not CUDA_LIBRARY.match(os.path.basename(binary.path)):
         reason = f"{lacking} of its {total} units {'has' if lacking == 1 else 'have'} no code for {gpu}"
         if total >= _LARGE_LIBRARY and 2 * lacking < total:
-            return Outcome(gpu, "unknown", f"{reason}. The rest runs; those fail with 209 if the program uses them.")
-        return Outcome(gpu, "fails", f"{reason}, so their kernels cannot be launched.", NO_KERNEL_IMAGE, cause)
+            return GpuVerdict(gpu, "unknown", f"{reason}. The rest runs; those fail with 209 if the program uses them.")
+        return GpuVerdict(gpu, "fails", f"{reason}, so their kernels cannot be launched.", NO_KERNEL_IMAGE, cause)
     if ptx := _newest_ptx(used):
         reason = f"The driver compiles its {ptx.name} PTX for {gpu} at the first start, which is slow."
         unsure = f" The driver is unknown, and must read {_ptx_label(ptx)}." * (not target.cuda)
-        return Outcome(gpu, "jit", reason + unsure)
+        return GpuVerdict(gpu, "jit", reason + unsure)
     others = " Its other units are for other GPUs." * (used.total() < total)
-    return Outcome(gpu, "runs", f"{gpu} runs its {used.most_common(1)[0][0].name} cubins.{others}")
+    return GpuVerdict(gpu, "runs", f"{gpu} runs its {used.most_common(1)[0][0].name} cubins.{others}")
 
 
 def _picked(unit: Unit, sm: int) -> Code | None:
@@ -77,7 +77,7 @@ def _newest_ptx(codes: Iterable[Code]) -> Code | None:
     return max((code for code in codes if code.kind == "ptx"), key=lambda code: code.ptx_version, default=None)
 
 
-def _driver_refusal(binary: Binary, used: Iterable[Code], gpu: str, target: Target) -> Outcome | None:
+def _driver_refusal(binary: Binary, used: Iterable[Code], gpu: str, target: Target) -> GpuVerdict | None:
     ptx, limit, made_with = _newest_ptx(used), _ptx_limit(target), _cuda_major(binary)
     unread = None
     if ptx and limit and ptx.ptx_version > limit:
@@ -87,8 +87,8 @@ def _driver_refusal(binary: Binary, used: Iterable[Code], gpu: str, target: Targ
         driver = lowest_driver(str(made_with))
         fix = f"Rebuild it with CUDA {major(target.cuda)}" + f", or move to driver {driver} or newer" * bool(driver)
         also = f" Also, {unread} (error {UNSUPPORTED_PTX})." if unread else ""
-        return Outcome(gpu, "fails", reason + also, INSUFFICIENT_DRIVER, "driver-too-old", f"{fix}.")
-    return Outcome(gpu, "fails", f"{unread}.", UNSUPPORTED_PTX, "ptx-too-new-for-driver") if unread else None
+        return GpuVerdict(gpu, "fails", reason + also, INSUFFICIENT_DRIVER, "driver-too-old", f"{fix}.")
+    return GpuVerdict(gpu, "fails", f"{unread}.", UNSUPPORTED_PTX, "ptx-too-new-for-driver") if unread else None
 
 
 def _cuda_major(binary: Binary) -> int | None:

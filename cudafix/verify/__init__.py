@@ -12,7 +12,7 @@ from cudafix.verify.checks import checks_for, why_only_built
 from cudafix.verify.coverage import coverage
 from cudafix.verify.judge import Diagnose, Skipped
 from cudafix.verify.runner import Runner, VerifyOptions
-from cudafix.verify.scratch import workspace
+from cudafix.verify.scratch import scratch
 
 __all__ = ["VerifyOptions", "verify"]
 
@@ -31,7 +31,7 @@ def verify(
     specs = checks_for(plan, deep=options.deep, on_gpu=covered.not_run is None)
     results: list[Check | Skipped] = []
     if specs:
-        with workspace(home) as space:
+        with scratch(home) as space:
             results = Runner(plan, host, script, env, diagnose, options, space, covered).run_all(specs)
     not_run = covered.not_run or next(filter(None, (why_only_built(spec, plan) for spec in specs)), None)
     checks = [result for result in results if isinstance(result, Check)]

@@ -20,7 +20,7 @@ from cudafix.verify.checks import CheckSpec, why_only_built
 from cudafix.verify.coverage import Coverage
 from cudafix.verify.judge import Diagnose, Skipped, judge
 from cudafix.verify.resources import usable_cpus, usable_gigabytes
-from cudafix.verify.scratch import Workspace
+from cudafix.verify.scratch import Scratch
 
 Progress = Callable[[str, Check | None], None]
 """Called with a check's name when it starts, and with its result too when it ends."""
@@ -51,7 +51,7 @@ class Runner:
     env: Mapping[str, str]
     diagnose: Diagnose
     options: VerifyOptions
-    space: Workspace
+    space: Scratch
     coverage: Coverage
 
     def run_all(self, specs: Sequence[CheckSpec]) -> list[Check | Skipped]:

@@ -18,7 +18,7 @@ from cudafix.verify import reference
 
 
 @record
-class Workspace:
+class Scratch:
     folder: str
     logs: str
 
@@ -28,9 +28,9 @@ class Workspace:
 
 
 @contextlib.contextmanager
-def workspace(home: str) -> Iterator[Workspace]:
+def scratch(home: str) -> Iterator[Scratch]:
     logs = _first_usable("logs", home, must_build=False)
-    space = Workspace(_first_usable("work", home, must_build=True), logs)
+    space = Scratch(_first_usable("work", home, must_build=True), logs)
     try:
         with writing(space.folder):
             # A copy, as the package's own path may hold characters that build tools cannot take.

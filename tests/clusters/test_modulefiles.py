@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from cudafix.emit.modulefiles import emit_modulefile
-from cudafix.model.environment import Assign, HostCompilerFlag, Prepend, Remove, activate
+from cudafix.model.environment import Assign, HostCompilerFlag, Prepend, Remove, after_sourcing
 from cudafix.model.plan import Plan, Target
 
 from support import modules, real
@@ -62,7 +62,7 @@ def test_text_stays_text(cli, tmp_path, language, system):
     user = cli.with_env(LD_LIBRARY_PATH="/keep:/stubs", NVCC_APPEND_FLAGS='--compiler-bindir="/a b/g++" -g')
     loaded, unloaded = load_and_unload(user, system, path)
     names = [setting.name for setting in settings]
-    assert values(loaded.env, names) == values(activate(user.env, settings), names)
+    assert values(loaded.env, names) == values(after_sourcing(user.env, settings), names)
     # Neither module system can give back an entry that a modulefile took out.
     assert values(unloaded.env, names) == values(user.env | {"LD_LIBRARY_PATH": "/keep"}, names)
     assert not (tmp_path / "ran").exists()

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from cudafix.emit import emit
-from cudafix.model.environment import Assign, DropFlag, HostCompilerFlag, Prepend, Remove, activate, deactivate
+from cudafix.model.environment import Assign, DropFlag, HostCompilerFlag, Prepend, Remove, after_sourcing, after_undoing
 from cudafix.model.plan import Plan, Target
 
 from support import hosts, real
@@ -59,8 +59,8 @@ def test_values_are_exact_a_second_sourcing_changes_nothing_and_deactivation_giv
     assert once["NVCC_PREPEND_FLAGS"] == '-DA="x  y" -O3 -ccbin=/new/g++'
     assert (once["CXXFLAGS"], once["LDFLAGS"]) == ("-O2  -I/old/ax -I/old/*[x]/sub", "")
     assert not {"CFLAGS", "NVCC_APPEND_FLAGS", "PYTORCH_NVCC", "BROKEN"} & set(once)
-    assert once == twice == activate(start, SETTINGS)
-    assert end == start == deactivate(once)
+    assert once == twice == after_sourcing(start, SETTINGS)
+    assert end == start == after_undoing(once)
     assert not (tmp_path / "x").exists()
 
 
@@ -69,19 +69,19 @@ def test_it_works_in_a_bare_batch_job(shell, tmp_path):
         shell, [script(shell, tmp_path), "cudafix_deactivate"], {"PATH": "/bin"}, tmp_path
     )
     assert active["LD_LIBRARY_PATH"] == "/runtime"
-    assert active == activate(start, SETTINGS) and end == start
+    assert active == after_sourcing(start, SETTINGS) and end == start
 
 
 def test_another_script_undoes_the_first(shell, tmp_path):
     other = (Assign("CUDAARCHS", "80;86", "other"),)
     lines = [script(shell, tmp_path), script(shell, tmp_path, other), "cudafix_deactivate"]
     start, _, second, end = environments(shell, lines, BEFORE, tmp_path)
-    assert second == activate(start, other) and second["CUDA_HOME"] == BEFORE["CUDA_HOME"]
+    assert second == after_sourcing(start, other) and second["CUDA_HOME"] == BEFORE["CUDA_HOME"]
     assert end == start
 
 
 def test_a_record_from_a_parent_shell_is_undone(shell, tmp_path):
-    inherited = activate(BEFORE, SETTINGS)
+    inherited = after_sourcing(BEFORE, SETTINGS)
     *_, end = environments(shell, [script(shell, tmp_path), "cudafix_deactivate"], inherited, tmp_path)
     assert {name: end.get(name) for name in inherited} == {name: BEFORE.get(name) for name in inherited}
 
@@ -99,7 +99,7 @@ def test_deactivation_keeps_the_users_later_edits(shell, tmp_path, edited, resto
     lines = [script(shell, tmp_path, edits), export(shell, "LD_LIBRARY_PATH", edited), "cudafix_deactivate"]
     *_, changed, end = environments(shell, lines, {"PATH": "/bin", "LD_LIBRARY_PATH": "/stubs:/a:/b"}, tmp_path)
     assert end["LD_LIBRARY_PATH"] == restored
-    assert end == deactivate(changed)
+    assert end == after_undoing(changed)
 
 
 @pytest.mark.parametrize(("prefix", "restored"), [("/envs/cuda", "conda-cc"), ("/base", "base-cc")])
@@ -108,7 +108,7 @@ def test_deactivation_does_not_bring_back_a_conda_environment_that_was_left(shel
     before["NVCC_APPEND_FLAGS"] = "-ccbin=/envs/cuda/bin/c++"
     since = [export(shell, "CONDA_PREFIX", prefix), export(shell, "CC", "base-cc")]
     *_, changed, end = environments(shell, [script(shell, tmp_path), *since, "cudafix_deactivate"], before, tmp_path)
-    assert (end["CC"], end["CUDA_HOME"]) == (restored, "/old") and end == deactivate(changed)
+    assert (end["CC"], end["CUDA_HOME"]) == (restored, "/old") and end == after_undoing(changed)
     assert ("NVCC_APPEND_FLAGS" in end) is (prefix == "/envs/cuda")
 
 

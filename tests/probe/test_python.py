@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from cudafix.model.environment import Prepend, activate
+from cudafix.model.environment import Prepend, after_sourcing
 from cudafix.probe.python import probe_python
 
 from support import real
@@ -84,7 +84,7 @@ def test_a_snapshot_holds_no_secret(cli):
 
 
 def test_the_python_that_a_script_put_on_path_is_served(cli, site, tmp_path):
-    sourced = replace(cli, env=activate(cli.env, [Prepend("PATH", f"{tmp_path}/env/bin", "")]))
+    sourced = replace(cli, env=after_sourcing(cli.env, [Prepend("PATH", f"{tmp_path}/env/bin", "")]))
     assert sourced.json("probe")["python"]["prefix"] == f"{tmp_path}/env"
 
 

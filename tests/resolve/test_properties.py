@@ -7,12 +7,12 @@ from hypothesis import given, settings, strategies as st
 
 from cudafix.data.releases import cuda_of_driver, release_of
 from cudafix.model.driver import DriverLibrary
-from cudafix.model.environment import activate, deactivate
+from cudafix.model.environment import after_sourcing, after_undoing
 from cudafix.model.libraries import Listing
 from cudafix.model.versions import major, release
 
 from support import hosts
-from support.emitted import after_sourcing
+from support.emitted import sourced_host
 from support.hosts import ids, plan
 
 VERSIONS = ["11.8", "12.0", "12.2", "12.4", "12.6", "12.8", "12.9", "13.0", "13.5"]
@@ -129,9 +129,9 @@ def test_planning_inside_the_emitted_environment_finds_no_error_and_changes_noth
     ready = tuple(plan(host).ready)
     if ready:
         first = plan(host, consumers=ready)
-        again = plan(after_sourcing(host, first), consumers=ready)
+        again = plan(sourced_host(host, first), consumers=ready)
         assert (ids(again), again.changes, again.settings) == (set(), {}, first.settings)
-        assert deactivate(activate(host.env, first.settings)) == host.env
+        assert after_undoing(after_sourcing(host.env, first.settings)) == host.env
 
 
 @seeded

@@ -3,12 +3,12 @@
 import os
 from dataclasses import replace
 
-from cudafix.model.environment import activate
+from cudafix.model.environment import after_sourcing
 from cudafix.model.libraries import Listing
 from cudafix.model.toolchain import Nvcc
 
 
-def after_sourcing(host, plan):
+def sourced_host(host, plan):
     paths = {
         f"{folder.path}/{name}" for folder in plan.folders for name in (*folder.links, *(f.name for f in folder.files))
     }
@@ -18,7 +18,7 @@ def after_sourcing(host, plan):
     listings = [Listing(folder.path, tuple(folder.links)) for folder in plan.folders if not folder.marker]
     return replace(
         host,
-        env=activate(host.env, plan.settings),
+        env=after_sourcing(host.env, plan.settings),
         loader=replace(host.loader, folders=(*host.loader.folders, *listings)),
         toolkits=(*host.toolkits, *views),
         nvccs=(*host.nvccs, *(Nvcc(view.nvcc, "real", view.root) for view in views)),

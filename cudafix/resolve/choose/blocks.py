@@ -25,7 +25,7 @@ from cudafix.resolve.rules.driver import driver_obstacle
 _PROOF_LINES = 6
 
 
-def settle(context: Context, scope: Sequence[Consumer]) -> tuple[Selection, tuple[Block, ...]]:
+def choose_set(context: Context, scope: Sequence[Consumer]) -> tuple[Selection, tuple[Block, ...]]:
     """Take the consumers in order of precedence; a blocked one puts no constraint on the rest."""
     selection, blocks = Selection(), []
     for consumer in scope:

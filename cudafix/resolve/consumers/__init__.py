@@ -7,14 +7,14 @@ from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers.cupy import Cupy
 from cudafix.resolve.consumers.jax import Jax
 from cudafix.resolve.consumers.numba import Numba
-from cudafix.resolve.consumers.nvcc import Nvcc
-from cudafix.resolve.consumers.torch import Torch
+from cudafix.resolve.consumers.nvcc import NvccConsumer
+from cudafix.resolve.consumers.torch import TorchConsumer
 from cudafix.resolve.consumers.torch_ext import TorchExtensions
 from cudafix.resolve.consumers.triton import Triton
 from cudafix.resolve.context import Context
 
 # In the order that settles a conflict.
-CONSUMERS: tuple[Consumer, ...] = (Torch(), TorchExtensions(), Triton(), Numba(), Cupy(), Jax(), Nvcc())
+CONSUMERS: tuple[Consumer, ...] = (TorchConsumer(), TorchExtensions(), Triton(), Numba(), Cupy(), Jax(), NvccConsumer())
 CONSUMER_NAMES = tuple(consumer.name for consumer in CONSUMERS)
 
 

@@ -12,7 +12,7 @@ from cudafix.model.libraries import Library
 from cudafix.model.plan import Finding, Pick
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, release, short
-from cudafix.resolve import in_use as standing
+from cudafix.resolve import in_use
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context, libcuda_everywhere
 from cudafix.resolve.records import Objection, Obstacle, Selection, fault
@@ -178,7 +178,7 @@ class Numba(Consumer):
         if name is None and toolkit is None:
             toolkit = next((one for one in context.host.toolkits if one.layout == "debian"), None)
         if name and toolkit is None:
-            yield from standing.home_faults(context, name, "error")
+            yield from in_use.home_faults(context, name, "error")
         elif toolkit is None or (toolkit.libnvvm and not _is_found(context, toolkit)):
             yield fault("libdevice-not-found", "Numba finds no nvvm and libdevice through CUDA_HOME.")
         else:

@@ -8,14 +8,14 @@ from cudafix.model import variables
 from cudafix.model.plan import Finding
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import short
-from cudafix.resolve import in_use as standing
+from cudafix.resolve import in_use
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Objection, fault
 from cudafix.resolve.rules.archs import default_archs, parse_cmake_list
 
 
-class Nvcc(Consumer):
+class NvccConsumer(Consumer):
     name = "nvcc"
     needs_toolkit = True
     needs_compiler = True
@@ -30,7 +30,7 @@ class Nvcc(Consumer):
 
     def diagnose(self, context: Context) -> Iterator[Finding]:
         for name in variables.HOME_VARIABLES:
-            yield from standing.home_faults(context, name, "warning")
+            yield from in_use.home_faults(context, name, "warning")
         on_path = context.nvcc_at(context.which("nvcc"))
         for_cmake = on_path
         if named := context.env.get("CUDACXX"):
@@ -40,37 +40,37 @@ class Nvcc(Consumer):
         if on_path is None and context.host.toolkits:
             yield fault("nvcc-not-on-path", "A toolkit is installed, but no nvcc is on PATH.")
         for nvcc in filter(None, dict.fromkeys((on_path, for_cmake))):
-            yield from standing.nvcc_faults(context, self, nvcc)
+            yield from in_use.nvcc_faults(context, self, nvcc)
         if toolkit := context.toolkit_of(on_path):
             yield from self._bare_nvcc_faults(context, toolkit)
         if toolkit := context.toolkit_of(for_cmake) or context.next_toolkit:
             yield from self._cmake_faults(context, toolkit)
 
     def _bare_nvcc_faults(self, context: Context, toolkit: Toolkit) -> Iterator[Finding]:
-        yield from standing.compiler_faults(context, [self], toolkit, context.nvcc_host_compiler(toolkit))
+        yield from in_use.compiler_faults(context, [self], toolkit, context.nvcc_host_compiler(toolkit))
         folders = variables.link_folders(context.env, context.host.system.machine)
         if not (toolkit.links_unaided or any(context.host.has(f"{one}/libcudadevrt.a") for one in folders)):
             message = f"The nvcc in {toolkit.root} looks for its libraries in lib64, and they are in lib."
             yield fault("wheel-toolkit-layout", message)
         if not context.env.get("CUDAARCHS"):
             subject = f"Given no architecture, nvcc {short(toolkit.version)}"
-            yield from standing.arch_faults(context, subject, default_archs(toolkit), toolkit)
+            yield from in_use.arch_faults(context, subject, default_archs(toolkit), toolkit)
 
     def _cmake_faults(self, context: Context, toolkit: Toolkit) -> Iterator[Finding]:
         if value := context.env.get("CUDAHOSTCXX"):
-            yield from standing.compiler_faults(context, [self], toolkit, (value, "CUDAHOSTCXX"))
+            yield from in_use.compiler_faults(context, [self], toolkit, (value, "CUDAHOSTCXX"))
         for name in filter(context.env.get, ("CC", "CXX")):
             # nvcc does not read these, but many builds hand them to it.
-            yield from standing.compiler_faults(context, [self], toolkit, (context.env[name], name), "warning")
+            yield from in_use.compiler_faults(context, [self], toolkit, (context.env[name], name), "warning")
         value = context.env.get("CUDAARCHS")
         if not value or value.upper() == "OFF":
             return
         try:
-            archs = standing.visible_archs(context) if value == "native" else parse_cmake_list(value, toolkit)
+            archs = in_use.visible_archs(context) if value == "native" else parse_cmake_list(value, toolkit)
         except ValueError:
             yield fault("arch-list-malformed", f"CUDAARCHS={value} is not a list like 80;86-real.")
             return
         if archs:
-            yield from standing.arch_faults(context, f"CUDAARCHS={value}", archs, toolkit)
+            yield from in_use.arch_faults(context, f"CUDAARCHS={value}", archs, toolkit)
         else:
             yield fault("no-gpu-at-build-time", f"CUDAARCHS={value} needs a visible GPU to build for.")

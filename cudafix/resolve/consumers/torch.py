@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cudafix.model.arch import Arch
 from cudafix.model.plan import Finding
-from cudafix.model.python import Torch as InstalledTorch
+from cudafix.model.python import Torch
 from cudafix.model.versions import short
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
@@ -18,7 +18,7 @@ from cudafix.resolve.rules.python_parts import not_installed
 from cudafix.resolve.rules.toolchain import driver_shortfall
 
 
-class Torch(Consumer):
+class TorchConsumer(Consumer):
     name = "torch"
 
     def is_installed(self, context: Context) -> bool:
@@ -54,7 +54,7 @@ class Torch(Consumer):
             yield Finding("torch-archs-unknown", "note", message, "Confirm with cudafix verify.")
 
 
-def _uncovered(context: Context, torch: InstalledTorch, cuda: str) -> list[int]:
+def _uncovered(context: Context, torch: Torch, cuda: str) -> list[int]:
     archs = [Arch.parse(name) for name in torch.archs]
     can_jit = driver_reads_ptx(context.target, cuda) is not False
     return [

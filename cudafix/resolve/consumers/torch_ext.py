@@ -13,7 +13,7 @@ from cudafix.model.plan import Finding
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import major, release, short
 from cudafix.resolve.consumer import Consumer
-from cudafix.resolve.consumers.torch import Torch
+from cudafix.resolve.consumers.torch import TorchConsumer
 from cudafix.resolve.consumers.torch_ext_faults import extension_faults
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Objection, Obstacle, Selection
@@ -39,10 +39,10 @@ class TorchExtensions(Consumer):
         return context.torch is not None
 
     def own_cuda(self, context: Context) -> str | None:
-        return Torch().own_cuda(context)
+        return TorchConsumer().own_cuda(context)
 
     def obstacles(self, context: Context) -> Iterator[Obstacle]:
-        yield from Torch().obstacles(context)
+        yield from TorchConsumer().obstacles(context)
         python = context.python
         yield from missing_python_headers(context)
         if python and _ninja(context) is None:

@@ -11,7 +11,7 @@ from cudafix.model.plan import Finding
 from cudafix.model.python import Torch
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, release, short
-from cudafix.resolve import in_use as standing
+from cudafix.resolve import in_use
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import fault
@@ -28,9 +28,9 @@ def extension_faults(context: Context, consumer: Consumer, torch: Torch) -> Iter
     nvcc = context.nvcc_at(f"{home}/bin/nvcc")
     toolkit = context.toolkit_of(nvcc)
     if source in context.env and toolkit is None:
-        yield from standing.home_faults(context, source, "error")
+        yield from in_use.home_faults(context, source, "error")
     elif nvcc:
-        yield from standing.nvcc_faults(context, consumer, nvcc)
+        yield from in_use.nvcc_faults(context, consumer, nvcc)
     elif context.host.toolkits:
         yield fault("nvcc-not-on-path", "torch finds no toolkit: CUDA_HOME is unset, and no nvcc is on PATH.")
     if toolkit and torch.cuda and major(toolkit.version) == major(torch.cuda):
@@ -83,14 +83,14 @@ def _compiler_faults(context: Context, consumer: Consumer, toolkit: Toolkit | No
         yield fault("host-compiler-missing", f"CC={cc} is not one program, and torch hands it to nvcc as one.")
     if cc or toolkit:
         for_nvcc = (cc, "CC") if cc else context.nvcc_host_compiler(toolkit) if toolkit else ("gcc", "")
-        yield from standing.compiler_faults(context, [consumer], toolkit, for_nvcc)
+        yield from in_use.compiler_faults(context, [consumer], toolkit, for_nvcc)
         if doubt := consumer.reservation(context, toolkit, context.compiler_named(for_nvcc[0])):
             yield fault(doubt.cause, f"{doubt.reason}.", "warning")
     # CXX never meets nvcc, so only torch's own rules apply to it.
     named = (cxx, "CXX") if cxx else ("c++", "torch's default")
     compiler = context.compiler_named(named[0])
     if compiler is None:
-        yield from standing.compiler_faults(context, [consumer], None, named)
+        yield from in_use.compiler_faults(context, [consumer], None, named)
         return
     subject = f"{f'CXX={cxx}' if cxx else 'c++'}, {compiler.label},"
     for objection in consumer.compiler_objections(context, toolkit, compiler):
@@ -116,9 +116,9 @@ def _arch_faults(context: Context, torch: Torch, toolkit: Toolkit | None) -> Ite
     else:
         subject = "With TORCH_CUDA_ARCH_LIST unset, torch"
         highest = max((Arch.parse(name).sm for name in torch.archs), default=1000)
-        archs = [Arch(min(arch.sm, highest)) for arch in standing.visible_archs(context)]
+        archs = [Arch(min(arch.sm, highest)) for arch in in_use.visible_archs(context)]
         if not archs:
             yield fault("no-gpu-at-build-time", f"{subject} asks the GPU what to build for, and none is visible.")
             return
         archs[-1] = archs[-1].with_ptx(True)
-    yield from standing.arch_faults(context, subject, archs, toolkit)
+    yield from in_use.arch_faults(context, subject, archs, toolkit)

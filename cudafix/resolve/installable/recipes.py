@@ -25,7 +25,7 @@ from cudafix.resolve.choose.search import (
 )
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import in_scope
-from cudafix.resolve.consumers.nvcc import Nvcc
+from cudafix.resolve.consumers.nvcc import NvccConsumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.frameworks import Framework
 from cudafix.resolve.installable.offers import gcc_majors, installable_toolkits, offers
@@ -63,7 +63,7 @@ def _toolchains(context: Context) -> Iterator[Recipe]:
     if not served:
         return
     # As in a plan, a consumer that conflicts with those before it puts no constraint on the rest.
-    builders: list[Consumer] = [Nvcc()]
+    builders: list[Consumer] = [NvccConsumer()]
     for consumer in served:
         wider = [*builders, consumer]
         if consumer.name == "torch-ext" or offers(context, wider) or not offers(context, builders):
@@ -90,7 +90,7 @@ def is_installable(obstacle: Obstacle | Block) -> bool:
 
 
 def _whole_environments(context: Context, frameworks: Sequence[Framework]) -> list[Recipe]:
-    driver_cuda, offered = context.target.cuda, installable_toolkits(context, [Nvcc()])
+    driver_cuda, offered = context.target.cuda, installable_toolkits(context, [NvccConsumer()])
     if any(one.needs_ptx for one in frameworks):
         offered = [pair for pair in offered if driver_cuda is None or reads_ptx(driver_cuda, pair[0].version)]
     else:
@@ -108,7 +108,7 @@ def _whole_environments(context: Context, frameworks: Sequence[Framework]) -> li
         named = {one.name: one for framework in frameworks for one in framework.requirements(toolkit.version)}
         requirements = (*{"python": Requirement("python"), **named}.values(), *base.requirements)
         base = replace(base, requirements=requirements, frameworks=tuple(one.name for one in frameworks))
-        with_compilers = _with_compilers(context, base, [Nvcc()], toolkit)
+        with_compilers = _with_compilers(context, base, [NvccConsumer()], toolkit)
         # conda's Python brings the newest libstdc++, so the system's sets no limit.
         found += sorted(with_compilers, key=lambda recipe: -major(recipe.gcc or "0"))
     if not found:

@@ -24,7 +24,7 @@ _TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "CUDACXX")
 _ARCH_VARIABLES = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS")
 
 
-def compose(context: Context, selection: Selection) -> Draft:
+def compose_script(context: Context, selection: Selection) -> Draft:
     draft = Draft()
     if not selection.consumers:
         return draft

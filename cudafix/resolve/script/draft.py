@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from cudafix.model.environment import Assign, Setting
+from cudafix.model.environment import Assign, Edit
 from cudafix.model.plan import Folder, GeneratedFile
 
 
 @dataclass
 class Draft:
-    settings: list[Setting] = field(default_factory=list)
+    settings: list[Edit] = field(default_factory=list)
     folders: list[Folder] = field(default_factory=list)
     left_unset: dict[str, str] = field(default_factory=dict)
     cuda_home: str | None = None
