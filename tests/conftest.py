@@ -7,6 +7,8 @@ import pytest
 from support import fake_driver
 from support.cli import Cli
 
+pytest_plugins = ("support.builds", "support.pixi")
+
 TIERS = {"quick": {"quick"}, "full": {"quick", "full"}, "gpu": {"gpu"}}
 
 

@@ -1,3 +1,5 @@
+"""Small GPU binaries from a real nvcc."""
+
 import subprocess
 
 import pytest
