@@ -53,7 +53,7 @@ class KeptFile:
 
 def installed_prefixes(home: str) -> list[str]:
     """The folders that `apply --pixi` filled, which every probe searches."""
-    return [one.prefix for one in all_installed(home).values() if os.path.isdir(one.prefix)]
+    return [installed.prefix for installed in all_installed(home).values() if os.path.isdir(installed.prefix)]
 
 
 def recall(request: Request, host: Host) -> Request:
@@ -62,15 +62,15 @@ def recall(request: Request, host: Host) -> Request:
     if is_unknown and (last := stored.load(_Target, _target_path(request, host))):
         origin = "the last cudafix apply"
         request = replace(request, driver=last.driver, gpus=last.gpus, nodes=last.nodes, target_origin=origin)
-    holding = [one for one in _trials(request, host) if one.parts == _parts(host, one.outcome)]
-    proven = [one.outcome for one in holding if one.outcome.proven and _vouches_for(one, request, host)][-1:]
-    failed = [one.outcome for one in holding if _rules_out(one, request, bool(proven))]
+    holding = [trial for trial in _trials(request, host) if trial.parts == _parts(host, trial.outcome)]
+    proven = [trial.outcome for trial in holding if trial.outcome.proven and _vouches_for(trial, request, host)][-1:]
+    failed = [trial.outcome for trial in holding if _rules_out(trial, request, bool(proven))]
     shared = (*request.shared_prefixes, *installed_prefixes(request.home))
     return replace(request, outcomes=(*failed, *proven), shared_prefixes=shared)
 
 
 def remember(request: Request, host: Host, trial: Trial) -> None:
-    """It replaces what was known of that set, and a proof replaces the last one for the same consumers."""
+    """Store a trial, and forget the ones that it makes obsolete."""
     new = replace(trial, scope=request.consumers, parts=_parts(host, trial.outcome))
     trials = _trials(request, host)
     if new not in trials[-1:]:
@@ -94,23 +94,40 @@ def _names_target(request: Request) -> bool:
 
 
 def _vouches_for(trial: Trial, request: Request, host: Host) -> bool:
+    """Whether a proven trial covers the consumers that this request asks for."""
     hardest = "torch-ext" if host.python and host.python.torch else "nvcc"
     return trial.scope == request.consumers or set(request.consumers or [hardest]) <= set(trial.passed)
 
 
 def _rules_out(trial: Trial, request: Request, has_proven_set: bool) -> bool:
-    """A set that failed one consumer is not taken from another that it served, unless a better one is known."""
-    if not trial.failed or (request.consumers and set(request.consumers).isdisjoint(trial.failed)):
+    """Whether a trial's failure keeps its set from being chosen for this request.
+
+    A set that failed one consumer stays available to another that it served, unless a proven set is known.
+    """
+    asked, failed = set(request.consumers), set(trial.failed)
+    failures_that_matter = failed & asked if asked else failed
+    if not failures_that_matter:
         return False
-    return has_proven_set or not trial.passed or bool(request.consumers and set(request.consumers) <= set(trial.failed))
+    served_nobody = not trial.passed
+    failed_all_that_is_asked = bool(asked) and asked <= failed
+    return served_nobody or failed_all_that_is_asked or has_proven_set
 
 
 def _supersedes(new: Trial, old: Trial) -> bool:
-    if (new.outcome.toolkit, new.outcome.compiler) == (old.outcome.toolkit, old.outcome.compiler):
-        if new.outcome.proven != old.outcome.proven:
-            return not {*new.passed}.isdisjoint(old.failed) or not {*new.failed}.isdisjoint(old.passed)
-        return new.scope == old.scope
-    return new.outcome.proven and old.outcome.proven and new.scope == old.scope
+    """Whether a new trial makes an old one obsolete, so that the old one is forgotten."""
+    is_same_set = (new.outcome.toolkit, new.outcome.compiler) == (old.outcome.toolkit, old.outcome.compiler)
+    is_same_scope = new.scope == old.scope
+    if not is_same_set:
+        # Each scope has one proven set: the latest.
+        return is_same_scope and new.outcome.proven and old.outcome.proven
+    if new.outcome.proven == old.outcome.proven:
+        return is_same_scope
+    return _contradicts(new, old)
+
+
+def _contradicts(new: Trial, old: Trial) -> bool:
+    """Whether some consumer passed in one of the trials and failed in the other."""
+    return bool(set(new.passed) & set(old.failed) or set(new.failed) & set(old.passed))
 
 
 def _trials(request: Request, host: Host) -> Sequence[Trial]:
@@ -122,7 +139,10 @@ def _target_path(request: Request, host: Host) -> str:
 
 
 def _trials_path(request: Request, host: Host) -> str:
-    """By Python and target, so that a GPU node finds what a login node learnt for it."""
+    """The file that holds the trials for this Python and target.
+
+    The machine is no part of its name, so a GPU node finds what a login node learnt for it.
+    """
     drivers = [node.host.driver for node in request.nodes] or [host.driver]
     versions = {request.driver} if request.driver else {driver.version for driver in drivers}
     gpus = request.gpus or [gpu for driver in drivers for gpu in driver.usable_gpus]
@@ -131,8 +151,9 @@ def _trials_path(request: Request, host: Host) -> str:
 
 
 def _parts(host: Host, outcome: Outcome) -> str:
-    toolkit = next((one for one in host.toolkits if one.root == outcome.toolkit), None)
-    compiler = next((one for one in host.compilers if one.path == outcome.compiler), None)
+    """A digest of everything that an outcome depends on, which changes when the outcome may no longer hold."""
+    toolkit = next((toolkit for toolkit in host.toolkits if toolkit.root == outcome.toolkit), None)
+    compiler = next((compiler for compiler in host.compilers if compiler.path == outcome.compiler), None)
     programs = [*(toolkit.programs.values() if toolkit else ()), *((compiler.cc, compiler.cxx) if compiler else ())]
     # A failure may be the doing of the user's own flags, so it lasts only while they do.
     env = {} if outcome.proven else users_own(host.env)
