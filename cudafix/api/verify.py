@@ -24,14 +24,21 @@ def verify_plan(
     env: Environment | None = None,
 ) -> Report:
     """Run the N-body checks under the plan's script, or with `current` in the environment as it stands."""
-    from cudafix.explain import explain_text
-    from cudafix.verify import VerifyOptions, verify
+    from cudafix.verify import VerifyOptions
 
     env = or_ours(env)
     script = write_script(plan, env=env) if plan.ready and not current else None
-    return verify(
-        plan, host, script, env, home_folder(env), lambda log: explain_text(log, host), options or VerifyOptions()
-    )
+    return run_checks(plan, host, script, options or VerifyOptions(), env, "this machine")
+
+
+def run_checks(
+    plan: Plan, host: Host, script: str | None, options: VerifyOptions, env: Environment, place: str
+) -> Report:
+    """Run the checks in this process, with `explain` to name each failure. The report calls the host `place`."""
+    from cudafix.explain import explain_text
+    from cudafix.verify import verify
+
+    return verify(plan, host, script, env, home_folder(env), lambda log: explain_text(log, host), options, place)
 
 
 def prove(planned: Planned, options: VerifyOptions, env: Environment, *, current: bool = False) -> Report:

@@ -25,9 +25,13 @@ def verify(
     home: str,
     diagnose: Diagnose,
     options: VerifyOptions,
+    place: str,
 ) -> Report:
-    """Check the plan's ready consumers under `script`, or in `env` as it stands if that is None."""
-    covered = coverage(plan.target, host)
+    """Check the plan's ready consumers under `script`, or in `env` as it stands if that is None.
+
+    The report calls the host `place`.
+    """
+    covered = coverage(plan.target, host, place)
     specs = checks_for(plan, deep=options.deep, on_gpu=covered.not_run is None)
     results: list[Check | Skipped] = []
     if specs:

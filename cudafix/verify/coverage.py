@@ -18,16 +18,19 @@ class Coverage:
     """What the target has and this machine lacks."""
 
 
-def coverage(target: Target, host: Host) -> Coverage:
-    """A device that is there is always tried, unless the code is meant for other GPUs than it."""
+def coverage(target: Target, host: Host, place: str = "this machine") -> Coverage:
+    """Which of the host's GPUs the checks run on, and what that leaves unproven. Reasons call the host `place`.
+
+    A device that is there is always tried, unless the code is meant for other GPUs than it.
+    """
     driver = host.driver
     if not driver.has_device:
-        return Coverage(not_run="this machine has no NVIDIA GPU")
+        return Coverage(not_run=f"{place} has no NVIDIA GPU")
     # Of each kind, one that no other process holds, if there is one.
     kinds = {gpu.sm: gpu for gpu in sorted(driver.usable_gpus, key=lambda gpu: (not gpu.held, -gpu.index))}
     wanted = [gpu for sm, gpu in kinds.items() if sm in target.sms or not target.sms]
     if kinds and not wanted:
-        return Coverage(not_run="this machine's GPU is not among the target's")
+        return Coverage(not_run=f"{place}'s GPU is not among the target's")
     lacking = [f"sm_{sm}" for sm in target.sms if sm not in kinds]
     if target.driver and driver.version and major(target.driver) != major(driver.version):
         lacking.append(f"driver {target.driver}")

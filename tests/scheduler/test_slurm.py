@@ -209,6 +209,7 @@ def test_the_checks_run_on_the_nodes(user):
     report = user.json("verify", *flags, status=1)
     assert table(report) == {"cpu": {"nvcc": "built"}, "v100": {"nvcc": "failed"}}
     assert not report["verified"] and report["checks"][0]["status"] == "failed"
+    assert report["nodes"][0]["not_run"] == "the node has no NVIDIA GPU"
 
 
 def test_a_node_that_was_not_checked_fails_the_proof(user, cluster):

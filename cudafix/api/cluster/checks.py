@@ -60,12 +60,11 @@ def prove_on_nodes(
 
 
 def node_report(kind: NodeKind, answer: Report | str, plan: Plan, request: Request) -> NodeReport:
-    """A job may land on a node unlike the one in the snapshot, which then proves nothing of that kind."""
+    """What a job's answer shows of its kind of node: nothing, if the job met another GPU than the snapshot has."""
     if isinstance(answer, str):
         return NodeReport(kind.name, not_checked=answer)
     expected = {gpu.sm for node in request.nodes if node.name == kind.name for gpu in node.host.driver.usable_gpus}
     unmet = [f"sm_{sm}" for sm in plan.target.sms if sm in expected and sm not in answer.gpus_met]
     if unmet:
         return NodeReport(kind.name, not_checked=f"the job got no {' or '.join(unmet)} GPU; --refresh probes it again")
-    not_run = answer.not_run and answer.not_run.replace("this machine", "the node")
-    return NodeReport(kind.name, answer.checks, not_run, skipped=answer.skipped)
+    return NodeReport(kind.name, answer.checks, answer.not_run, skipped=answer.skipped)

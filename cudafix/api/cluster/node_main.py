@@ -33,7 +33,7 @@ def probe_node(job: ProbeJob) -> Host:
 
 
 def verify_node(job: VerifyJob) -> Report:
-    from cudafix.api.verify import verify_plan
+    from cudafix.api.verify import run_checks
     from cudafix.probe import probe
 
     python = job.plan.python.executable if job.plan.python and job.plan.ready != ["nvcc"] else None
@@ -41,7 +41,7 @@ def verify_node(job: VerifyJob) -> Report:
         if not os.path.exists(path):
             raise CudafixError(f"the node cannot see {path}; it must be on a shared folder")
     env = {**os.environ, "CUDAFIX_HOME": job.home}
-    return verify_plan(job.plan, probe(env, python=python), job.options, current=job.script is None, env=env)
+    return run_checks(job.plan, probe(env, python=python), job.script, job.options, env, "the node")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Plan for, and prove on, the nodes of a Slurm cluster."""
+"""Give a plan a snapshot of each kind of node, probing those that have no current one."""
 
 from __future__ import annotations
 
@@ -45,40 +45,68 @@ def with_nodes(
     offline = offline or bool(days and "SLURMD_NODENAME" in env and _has_any(store, partitions))
     kinds, unreachable = _kinds(store, partitions, env, tell, offline)
     sought = _sought(host, request)
-    kept = {kind: found for kind in kinds if (found := store.snapshot(kind))}
-    if not (offline or unreachable):
-        kept = {kind: one for kind, one in kept.items() if _is_current(one, sought, days)}
-    # A probe job would wait for the very node that this job holds. One with two kinds of GPU stands for neither.
-    if len(own := [kind for kind in kinds if _runs_on(kind, host, env)]) == 1:
-        kept.setdefault(own[0], NodeSnapshot(time.time(), (), host))
-    reasons = {kind: unreachable or kind.unavailable for kind in kinds if kind not in kept}
-    if offline:
-        reasons = {kind: reason or "no snapshot of it is kept" for kind, reason in reasons.items()}
-    if due := tuple(kind for kind, reason in reasons.items() if reason is None):
+    stored = {kind: snapshot for kind in kinds if (snapshot := store.snapshot(kind))}
+    current = {
+        kind: snapshot
+        for kind, snapshot in stored.items()
+        if offline or unreachable or _is_current(snapshot, sought, days)
+    }
+    current = {**_own_node(kinds, host, env), **current}
+    obstacles = {kind: _obstacle(kind, unreachable, offline) for kind in kinds if kind not in current}
+    due = tuple(kind for kind, obstacle in obstacles.items() if obstacle is None)
+    answers: dict[NodeKind, NodeSnapshot | str] = {kind: why for kind, why in obstacles.items() if why}
+    if due:
         # What earlier runs asked about is asked again, so that two Pythons do not void each other's snapshots.
-        earlier = (part for kind in due if (last := store.snapshot(kind)) for part in last.sought)
-        answers = _probe(replace(request.slurm, kinds=due), tuple(sorted({*sought, *earlier})), store, env, tell)
-        kept |= {kind: answer for kind, answer in answers.items() if not isinstance(answer, str)}
-        reasons |= {kind: answer for kind, answer in answers.items() if isinstance(answer, str)}
-    # An old snapshot still names the GPU and driver, which the script would otherwise leave out.
-    old = {kind: found for kind in reasons if kind not in kept and (found := store.snapshot(kind))}
-    kept |= {kind: _with_unasked(found, host) for kind, found in old.items()}
-    unprobed = {kind.name: str(reason) for kind, reason in reasons.items() if kind not in kept}
-    if not kept:
+        earlier = (part for kind in due if kind in stored for part in stored[kind].sought)
+        answers |= _probe(replace(request.slurm, kinds=due), tuple(sorted({*sought, *earlier})), store, env, tell)
+    answers |= current
+    return _with_answers(request, {kind: answers[kind] for kind in kinds}, store, host)
+
+
+def _own_node(kinds: Sequence[NodeKind], host: Host, env: Mapping[str, str]) -> dict[NodeKind, NodeSnapshot]:
+    """This machine as the snapshot of its own kind, in a job: a probe would wait for the node that the job holds.
+
+    A node with two types of GPU belongs to two kinds, and stands for neither.
+    """
+    own = [kind for kind in kinds if _runs_on(kind, host, env)]
+    return {own[0]: NodeSnapshot(time.time(), (), host)} if len(own) == 1 else {}
+
+
+def _obstacle(kind: NodeKind, unreachable: str | None, offline: bool) -> str | None:
+    """Why no probe can be sent to this kind of node, or None if one can."""
+    return unreachable or kind.unavailable or ("no snapshot of it is kept" if offline else None)
+
+
+def _with_answers(
+    request: Request, answers: Mapping[NodeKind, NodeSnapshot | str], store: NodeStore, here: Host
+) -> Request:
+    """The request with a node for each kind that has a snapshot, and the reason for each that has no current one."""
+    assert request.slurm is not None
+    snapshots, unprobed, outdated = {}, {}, {}
+    for kind, answer in answers.items():
+        if isinstance(answer, NodeSnapshot):
+            snapshots[kind] = answer
+        elif old := store.snapshot(kind):
+            # An old snapshot still names the GPU and driver, which the script would otherwise leave out.
+            snapshots[kind], outdated[kind.name] = _with_unasked(old, here), answer
+        else:
+            unprobed[kind.name] = answer
+    if not snapshots:
         hint = "--queue-wait SECONDS waits longer, and --srun-arg passes an account or a QOS."
         raise CudafixError("; ".join(f"{name} was not probed: {why}" for name, why in unprobed.items()), hint)
-    probed = tuple(kind for kind in kinds if kind in kept)
-    nodes = (Node(kind.name, kept[kind].host, kind.partition, _date(kept[kind].taken)) for kind in probed)
-    slurm = replace(request.slurm, kinds=probed)
-    outdated = {kind.name: str(reasons[kind]) for kind in old}
+    nodes = (Node(kind.name, found.host, kind.partition, _date(found.taken)) for kind, found in snapshots.items())
+    slurm = replace(request.slurm, kinds=tuple(snapshots))
     return replace(request, nodes=(*request.nodes, *nodes), unprobed=unprobed, outdated=outdated, slurm=slurm)
 
 
 def _with_unasked(snapshot: NodeSnapshot, here: Host) -> NodeSnapshot:
-    """It is no evidence against the parts that this machine has gained since, so they are taken to be there."""
+    """The snapshot with the toolkits and compilers that this machine has gained since it was taken.
+
+    The node was not asked about them, so they are taken to be there.
+    """
     there, asked = snapshot.host, snapshot.sought
-    toolkits = (one for one in here.toolkits if _part(one.version, one.nvcc) not in asked)
-    compilers = (one for one in here.compilers if _part(one.version, one.path) not in asked)
+    toolkits = (toolkit for toolkit in here.toolkits if _part(toolkit.version, toolkit.nvcc) not in asked)
+    compilers = (compiler for compiler in here.compilers if _part(compiler.version, compiler.path) not in asked)
     there = replace(there, toolkits=(*toolkits, *there.toolkits), compilers=(*compilers, *there.compilers))
     return replace(snapshot, host=there)
 
@@ -121,14 +149,15 @@ def _kinds(
 
 
 def _part(version: str, path: str) -> str:
-    """As a snapshot lists what it was asked about. With the version, an upgrade in place is asked about again."""
+    """A toolkit's or compiler's entry in `NodeSnapshot.sought`. With the version, an upgrade in place counts as new."""
     return f"{version} {path}"
 
 
 def _sought(host: Host, request: Request) -> set[str]:
     parts = {(toolkit.version, toolkit.nvcc) for toolkit in host.toolkits if toolkit.view_of is None}
-    for one in host.compilers:
-        parts |= {(one.version, path) for path in (one.path, *one.needed_programs, *one.needed_libraries)}
+    for compiler in host.compilers:
+        paths = (compiler.path, *compiler.needed_programs, *compiler.needed_libraries)
+        parts |= {(compiler.version, path) for path in paths}
     shared = tuple(os.path.join(prefix, "") for prefix in installed_prefixes(request.home))
     return {_part(version, path) for version, path in parts if not path.startswith(shared)}
 
