@@ -1,0 +1,133 @@
+"""The table of CUDA libraries, and which of them a file, symbol, CMake target or package belongs to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import field
+from functools import cache
+from typing import Literal
+
+from cudafix.data import shipped
+from cudafix.model.record import record
+
+
+@record
+class CudaLibrary:
+    """One row of libraries.json. Its mappings are keyed by CUDA major."""
+
+    name: str
+    label: str
+    role: Literal["base", "small", "optional"] = "optional"
+    """`base` comes with every nvcc, and `small` with every toolkit that cudafix installs."""
+    ships_with: Literal["toolkit", "driver", "nothing"] = "toolkit"
+    """What brings its shared library. With `nothing`, it has releases of its own."""
+    needs: Sequence[str] = ()
+    stems: Sequence[str] = ()
+    """Its libraries' file names, up to `.so`; the main one first."""
+    sonames: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What may follow the main library's `.so.`; the newest first."""
+    headers: Sequence[str] = ()
+    """The entries of an include folder by which it is known to be there."""
+    header_pattern: str = ""
+    """How the name of each of its entries in an include folder starts."""
+    headers_suffice: bool = False
+    wheels: Mapping[str, str] = field(default_factory=dict)
+    conda: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The packages that give both its headers and its library."""
+    symbol_pattern: str = ""
+    cmake: Sequence[str] = ()
+    """Its targets that are not named after one of its stems."""
+    newest_wins: bool = False
+    """A program gets undefined symbols from an older copy, and the wheels work with a newer one."""
+    shadowed: Sequence[str] = ()
+    """The stem that other wheels load by name, and the cause and severity of an older copy that hides it."""
+
+    def soname_for(self, cuda_major: int) -> str | None:
+        """The main library's name under that CUDA, as `libcufft.so.11` under 12."""
+        numbers = self.sonames.get(str(cuda_major))
+        return f"{self.stems[0]}.so.{numbers[0]}" if numbers else None
+
+    def cuda_majors_of(self, soname: str) -> tuple[int, ...]:
+        """The CUDA majors that use this file name's number. Several may, as for `libcurand.so.10`."""
+        number = soname.partition(".so.")[2] + "."
+        return tuple(
+            int(cuda) for cuda, known in self.sonames.items() if number.startswith(tuple(f"{n}." for n in known))
+        )
+
+    def wheel_for(self, cuda_major: int) -> str | None:
+        return self.wheels.get(str(cuda_major))
+
+    def conda_for(self, cuda_major: int) -> tuple[str, ...]:
+        """Its conda packages. A CUDA newer than the table is taken to keep the last names."""
+        newest = max(map(int, self.conda), default=0)
+        return tuple(self.conda.get(str(min(cuda_major, newest)), ()))
+
+
+LIBRARIES = {name: CudaLibrary(name, **row) for name, row in shipped("libraries")["libraries"].items()}
+_BY_STEM = {stem: library for library in LIBRARIES.values() for stem in library.stems}
+# The longest first, so that libcusparseLt is not taken for libcusparse. No letter may follow: libcudaq is not ours.
+_ANY_STEM = re.compile(f"({'|'.join(sorted(_BY_STEM, key=len, reverse=True))})(?![a-z])")
+
+
+def library_of_file(name: str) -> CudaLibrary | None:
+    """The owner of `libcublasLt.so.12`, `libcudnn_ops.so.9`, `libcufft_static.a` or a bare stem."""
+    found = _ANY_STEM.match(name)
+    return _BY_STEM[found[1]] if found else None
+
+
+def is_cuda_library(name: str) -> bool:
+    """Whether a file belongs to a CUDA library other than the driver's."""
+    library = library_of_file(name)
+    return library is not None and library.ships_with != "driver"
+
+
+@cache
+def library_of_header(path: str) -> CudaLibrary | None:
+    """The owner of what an `#include` names: `cublas_v2.h`, `thrust/sort.h` or `nvtx3/nvToolsExt.h`."""
+    return _first_match(path.partition("/")[0], ((row.header_pattern, row) for row in _particular_first()))
+
+
+def library_of_symbol(symbol: str) -> CudaLibrary | None:
+    """The owner of `ncclMemFree`, `cuFileRead` or `cuInit`."""
+    return _first_match(symbol, ((row.symbol_pattern, row) for row in _particular_first()))
+
+
+def library_of_cmake_target(target: str) -> CudaLibrary | None:
+    """The owner of `CUDA::cublasLt`, `CUDA::cufft_static` or `CUDA::cuda_driver`."""
+    for library in LIBRARIES.values():
+        if target.removesuffix("_static") in library.cmake:
+            return library
+    namespace, _, name = target.partition("::")
+    return library_of_file(f"lib{name}") if namespace == "CUDA" else None
+
+
+def library_of_wheel(package: str) -> tuple[CudaLibrary, int] | None:
+    """The library in a wheel of this canonical name, and the CUDA major that it is for."""
+    for library in LIBRARIES.values():
+        for cuda, wheel in library.wheels.items():
+            if wheel == package:
+                return library, int(cuda)
+    return None
+
+
+def with_needs(names: Iterable[str]) -> list[CudaLibrary]:
+    """These libraries and those that they need, each after its needs."""
+    ordered: dict[str, CudaLibrary] = {}
+    for name in names:
+        for library in (*with_needs(LIBRARIES[name].needs), LIBRARIES[name]):
+            ordered.setdefault(library.name, library)
+    return list(ordered.values())
+
+
+def headers_of(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(header for name in names for header in LIBRARIES[name].headers)
+
+
+def _particular_first() -> list[CudaLibrary]:
+    """The rows in reverse, as the wide patterns of the driver and the runtime come first in the table."""
+    return list(reversed(LIBRARIES.values()))
+
+
+def _first_match(text: str, patterns: Iterable[tuple[str, CudaLibrary]]) -> CudaLibrary | None:
+    return next((library for pattern, library in patterns if pattern and re.match(pattern, text)), None)
