@@ -1,4 +1,4 @@
-"""The signatures, clues and causes of cudafix/data/explain, as records."""
+"""The signatures and clues of cudafix/data/explain, as records."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from typing import Any, Literal
 
 from cudafix.data import load
 from cudafix.explain.wording import AnchorIndex, Wording
-from cudafix.model.cause import Needs
-from cudafix.model.record import record
 
 SIGNATURE_FILES = ("driver", "architectures", "compilers", "toolkit", "libraries", "program")
 Role = Literal["error", "fallback", "warning", "aftermath", "unrelated"]
@@ -26,13 +24,6 @@ class Signature:
     role: Role
     advice: dict[str, str]
     """A `why` or `fix` more exact than its causes' own."""
-
-
-@record
-class Advice:
-    why: str
-    fix: str
-    needs: Needs
 
 
 def _wording(source: str) -> Wording:
@@ -61,8 +52,3 @@ def anchor_index() -> AnchorIndex:
 def clues() -> dict[str, tuple[Wording, ...]]:
     """Text that is no error, but tells the causes of a nearby one apart."""
     return {name: tuple(map(_wording, sources)) for name, sources in load("explain/clues")["clues"].items()}
-
-
-@cache
-def advice() -> dict[str, Advice]:
-    return {id: Advice(**row) for id, row in load("explain/causes")["causes"].items()}

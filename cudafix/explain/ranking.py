@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from cudafix.explain.catalog import advice
+from cudafix.data.causes import cause_table
 from cudafix.explain.machine import Testimony
 from cudafix.explain.numbers import clues_from, facts_for
 from cudafix.explain.scanning import Hit
@@ -84,5 +84,5 @@ def _ranked(error: Sequence[Hit], warnings: Sequence[Hit], machine: Testimony) -
 def _cause(id: str, hits: Sequence[Hit], error: int, host: Host | None, machine: Testimony) -> Cause:
     values = {slot: value for hit in reversed(hits) for slot, value in hit.values.items()}
     facts = (*facts_for(id, values, host), *filter(None, [machine.supports.get(id)]))
-    told, exact = advice()[id], hits[0].signature.advice
+    told, exact = cause_table()[id], hits[0].signature.advice
     return Cause(id, hits[0].evidence, exact.get("why", told.why), exact.get("fix", told.fix), told.needs, facts, error)

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from cudafix.data import load
+from cudafix.data.causes import cause_table
 from cudafix.explain import explain_text
-from cudafix.explain.catalog import advice, anchor_index, clues, signatures
+from cudafix.explain.catalog import anchor_index, clues, signatures
 from cudafix.explain.numbers import NUMBER_CLUES
 from cudafix.explain.scanning import PUNCTUATION_CLUES
 
@@ -31,7 +32,7 @@ def test_a_message_gets_its_cause(cause, loose, log):
 
 def test_every_cause_has_a_message_here_and_a_signature():
     signed = {cause for signature in signatures() for cause in signature.causes}
-    assert {case[0] for case in CASES} - {"-"} == signed == advice().keys()
+    assert {case[0] for case in CASES} - {"-"} == signed <= cause_table().keys()
 
 
 def test_every_clue_is_defined_and_used():
