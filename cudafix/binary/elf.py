@@ -47,7 +47,7 @@ def read_elf(file: Span) -> Elf:
     linked, relocatable = fatbins.values()
     # A linked file keeps the relocatable code that its own was made from, and never loads it.
     spans = sorted(linked if linked and _DYNAMIC in by_type else linked + relocatable, key=lambda span: span.start)
-    if any(one.start + one.size > other.start for one, other in pairwise(spans)):
+    if any(span.start + span.size > other.start for span, other in pairwise(spans)):
         raise Malformed("is damaged: its GPU code sections overlap")
     return Elf(tuple(spans), _linking(file, table, by_type) if _DYNAMIC in by_type else Linking())
 
@@ -63,7 +63,9 @@ def _section_table(file: Span) -> tuple[bytes, bytes]:
         raise Malformed(f"is damaged: its section headers claim {entry_size} bytes each")
     if count == 0 or names_at == _NAME_IN_FIRST_SECTION:
         *_, real_count, real_names_at = file.unpack(_SECTION, offset, "section table")
-        count, names_at = count or real_count, real_names_at if names_at == _NAME_IN_FIRST_SECTION else names_at
+        count = count or real_count
+        if names_at == _NAME_IN_FIRST_SECTION:
+            names_at = real_names_at
     table = file.read(offset, count * _SECTION.size, "section table")
     return table, _section_bytes(file, table, names_at)
 
@@ -106,7 +108,7 @@ def _libstdcxx_versions(records: bytes, strings: bytes) -> Iterator[str]:
 
 
 def _chain(records: bytes, layout: struct.Struct, at: int) -> Iterator[tuple[int, list[int]]]:
-    """A list of records that each end in the distance to the next."""
+    """The offset and fields of each record in a list whose records end in the distance to the next."""
     for _ in range(_MOST_LIBRARIES):
         if at + layout.size > len(records):
             break

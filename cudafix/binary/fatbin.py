@@ -61,16 +61,25 @@ def _entries(container: Span) -> Iterator[Code]:
             yield Code("ptx", sm, suffix, (major, minor), empty=size <= _LARGEST_EMPTY_PTX)
         elif kind == _CUBIN:
             start = b"" if flags & _ZSTD else payload.head(_LARGEST_SEARCHED if size <= _LARGEST_SEARCHED else 64)
-            # Every function has a .text section, and LZ4 leaves the first mention of a word as it is.
-            empty = size <= _LARGEST_SEARCHED and b"text" not in start if start else size <= _LARGEST_EMPTY_CUBIN
-            yield Code("cubin", sm, suffix, cuda_major=_cuda_major(start, minor, sm), empty=empty)
+            yield Code("cubin", sm, suffix, cuda_major=_cuda_major(start, minor, sm), empty=_is_empty(start, size))
         elif kind == _LTO:
             yield Code("lto", sm, suffix)
     raise Malformed(f"has more than {_MOST_ENTRIES} architectures in one fat binary, which is the limit")
 
 
+def _is_empty(start: bytes, size: int) -> bool:
+    """Whether a cubin holds no function. `start` is empty where its compression hides the content."""
+    if not start:
+        return size <= _LARGEST_EMPTY_CUBIN
+    # Every function has a .text section, and LZ4 leaves the first mention of a word as it is.
+    return size <= _LARGEST_SEARCHED and b"text" not in start
+
+
 def _cuda_major(start: bytes, abi: int, sm: int) -> int | None:
-    """CUDA 12 uses the new ABI only from sm_100 on; the old one keeps the release in the ELF version."""
+    """The CUDA major that built a cubin, where its header shows that.
+
+    CUDA 12 uses the new ABI only from sm_100 on; the old one keeps the release in the ELF version.
+    """
     if abi >= _NEW_CUBIN_ABI:
         return 13 if sm < 100 else 12
     release = int.from_bytes(start[20:24], "little") if elf.is_cubin(start) else 0
@@ -92,6 +101,6 @@ def read_cubin(file: Span) -> Unit:
 
 
 def read_ptx(start: bytes) -> Unit | None:
-    """None if the text is not PTX."""
+    """The code that a PTX file declares in its header, or None if the text is not PTX."""
     found = re.search(rb"(?m)^\.version +(\d\d?)\.(\d)\s+\.target +sm_(\d{2,3})([af]?)\b", start)
     return (Code("ptx", int(found[3]), found[4].decode(), (int(found[1]), int(found[2]))),) if found else None

@@ -55,7 +55,7 @@ def read_path(path: str) -> Contents:
 
 
 def files_under(folder: str) -> Iterator[str]:
-    """Those that could hold GPU code."""
+    """The files below a folder that, by their names, could hold GPU code."""
     for parent, folders, names in os.walk(folder):
         folders.sort()
         for name in sorted(names):
@@ -64,7 +64,7 @@ def files_under(folder: str) -> Iterator[str]:
 
 
 def read_files(paths: Iterable[str]) -> Contents:
-    """Each file once, whatever links lead to it."""
+    """Read the binaries among these paths, each once, whatever links lead to it."""
     by_real_path: dict[str, str] = {}
     for path in sorted(filter(os.path.isfile, paths), key=os.path.islink):
         by_real_path.setdefault(os.path.realpath(path), path)
@@ -73,7 +73,7 @@ def read_files(paths: Iterable[str]) -> Contents:
 
 
 def _one_of_many(path: str, read: Callable[[], Binary]) -> Binary | None:
-    """A damaged file is reported in its place, and the others are still read."""
+    """Read one file of a set; None if it is no binary. Damage is recorded, so that the rest are still read."""
     try:
         return read()
     except NotABinary:
@@ -148,7 +148,9 @@ def _read_wheel(path: str) -> Contents:
     with zipfile.ZipFile(path) as wheel:
         members = [member for member in wheel.infolist() if os.path.basename(member.filename)]
         wanted = [
-            one for one in members if _CODE_FILE.search(one.filename) or "." not in os.path.basename(one.filename)
+            member
+            for member in members
+            if _CODE_FILE.search(member.filename) or "." not in os.path.basename(member.filename)
         ]
         if sum(member.file_size for member in wanted) > LARGEST_WHEEL:
             raise Malformed(f"unpacks to more than {LARGEST_WHEEL >> 30} GiB, which is the limit")
@@ -160,7 +162,7 @@ def _read_wheel(path: str) -> Contents:
 
 
 def _is_streamed(member: zipfile.ZipInfo) -> bool:
-    """zipfile unpacks its other methods with no bound on memory."""
+    """Whether zipfile unpacks this member piece by piece. Its other methods have no bound on memory."""
     return member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 

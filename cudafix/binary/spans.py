@@ -21,7 +21,7 @@ class Source:
         self._records = 0
 
     def count_record(self) -> None:
-        """Every loop over a file's records calls this, so that none can go on for ever."""
+        """Count one record, and raise past the limit. Every loop over a file calls this, so that each ends."""
         self._records += 1
         if self._records > MOST_RECORDS:
             raise Malformed(f"has more than {MOST_RECORDS:,} records of GPU code or linking, which is the limit")
@@ -53,7 +53,7 @@ class Span:
         return data
 
     def head(self, size: int, offset: int = 0) -> bytes:
-        """Up to `size` bytes."""
+        """Read up to `size` bytes from `offset`, fewer at the end of the span."""
         return self.read(offset, min(size, self.size - offset), "content")
 
     def unpack(self, layout: struct.Struct, offset: int, what: str) -> tuple[Any, ...]:

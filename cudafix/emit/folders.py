@@ -34,7 +34,9 @@ def write_folder(folder: Folder) -> None:
 
 def _fill(folder: Folder, root: str) -> None:
     files = {file.name: file for file in folder.files}
-    wanted = [*folder.links, *files, *[VIEW_MARKER] * bool(folder.marker)]
+    wanted = [*folder.links, *files]
+    if folder.marker:
+        wanted.append(VIEW_MARKER)
     parents = set(map(os.path.dirname, wanted))
     present = {os.path.join(parent, name) for parent in parents for name in names_in(f"{root}/{parent}")}
     for name in (name for name in wanted if name not in present):

@@ -18,7 +18,10 @@ _LOCAL_VARIABLES = ("SLURM_TMPDIR", "PBS_JOBFS", "LSCRATCH", "L_SCRATCH")
 def check_space(
     downloads: Sequence[int], archives: Sequence[int], cache: str, prefix: str, say: Callable[[str], None]
 ) -> None:
-    """`archives` are the sizes of the packages to install, and `downloads` of those that the cache lacks."""
+    """Say how much an install downloads and takes on disk, and raise if there is no room for it.
+
+    `archives` are the sizes of the packages to install, and `downloads` of those that the cache lacks.
+    """
     cache, prefix = _nearest(cache), _nearest(prefix)
     needs = {cache: _unpacked(downloads)}
     if os.stat(cache).st_dev != os.stat(prefix).st_dev:
@@ -43,6 +46,7 @@ def _nearest(path: str) -> str:
 
 
 def looks_node_local(folder: str, env: Mapping[str, str]) -> bool:
+    """Whether the folder lies where other nodes of a cluster usually cannot see it."""
     named = filter(os.path.isabs, (env.get(name, "") for name in _LOCAL_VARIABLES))
     roots = (os.path.join(os.path.realpath(root), "") for root in (*_LOCAL_FOLDERS, *named))
     return f"{os.path.realpath(folder)}/".startswith(tuple(roots))

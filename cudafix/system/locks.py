@@ -7,7 +7,7 @@ from typing import IO
 
 
 def take_lock(file: IO[bytes], *, wait: bool) -> bool:
-    """False if another process holds it. A child that inherits `file` holds it too."""
+    """Lock the file, and return False if another process holds it. A child that inherits `file` holds it too."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
     except BlockingIOError:

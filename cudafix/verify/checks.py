@@ -46,7 +46,7 @@ def checks_for(plan: Plan, *, deep: bool, on_gpu: bool) -> list[CheckSpec]:
 
 
 def why_only_built(spec: CheckSpec, plan: Plan) -> str | None:
-    """Why it cannot be run even with a GPU."""
+    """Why the check cannot be run even with a GPU, or None if it can."""
     torch = plan.python.torch if plan.python else None
     has_torch = torch and torch.cuda and plan.consumers.get("torch") != "blocked"
     return "Triton launches kernels through a working CUDA torch" if spec.runs_through_torch and not has_torch else None

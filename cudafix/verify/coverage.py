@@ -19,7 +19,7 @@ class Coverage:
 
 
 def coverage(target: Target, host: Host, place: str = "this machine") -> Coverage:
-    """Which of the host's GPUs the checks run on, and what that leaves unproven. Reasons call the host `place`.
+    """The GPUs of this machine that the checks run on, and what of the target that leaves untested.
 
     A device that is there is always tried, unless the code is meant for other GPUs than it.
     """

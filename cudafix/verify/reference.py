@@ -37,7 +37,7 @@ def accelerations(size: int) -> list[tuple[float, float, float]]:
 
 
 def relative_errors(size: int, result: bytes) -> list[float]:
-    """Each body's. A NaN, or a result of the wrong length, is infinitely wrong."""
+    """The relative error of each body's acceleration. A NaN, or a result of the wrong length, gives infinity."""
     if len(result) != size * 3 * 4:
         return [math.inf] * size
     flat = array.array("f", result)

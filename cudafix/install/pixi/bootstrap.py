@@ -37,7 +37,7 @@ def fetch_pixi(
 
 
 def mirrors(env: Mapping[str, str]) -> dict[str, list[str]]:
-    """Those of pixi's own configuration files, where a later file outranks an earlier one."""
+    """The channel mirrors that pixi's configuration files name. A later file outranks an earlier one."""
     home = env.get("HOME", "/")
     xdg = env.get("XDG_CONFIG_HOME") or f"{home}/.config"
     found: dict[str, list[str]] = {}

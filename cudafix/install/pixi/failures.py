@@ -37,7 +37,10 @@ class UnsolvableError(CudafixError):
 
 
 def failure(doing: str, output: str, environment: str | None = None) -> CudafixError:
-    """`environment` is ours: another one that does not solve is the user's to correct."""
+    """The error to raise for a failed pixi command, with the cause taken from its output.
+
+    `environment` is ours: another one that does not solve is the user's to correct.
+    """
     report = output[max(output.rfind("Error: "), 0) :]
     # pixi wraps at hyphens and slashes too, and draws its causes as a tree.
     flat = re.sub(r"[\s\u00d7\u2500-\u25ff]+", " ", re.sub(r"(?<=[-/])\n[\s\u2502]*", "", report)).strip()

@@ -39,7 +39,7 @@ def _is_whole(prefix: str, stem: str) -> bool:
 
 
 def disown(prefix: str, stems: Sequence[str]) -> None:
-    """Make pixi install these again: it goes by its records, not by the files."""
+    """Delete pixi's records of these packages, so that it installs them again. It does not look at the files."""
     summaries = (f"{prefix}/conda-meta/{name}" for name in ("pixi", ".pixi-environment-fingerprint"))
     for path in (*(_record(prefix, stem) for stem in stems), *summaries):
         with contextlib.suppress(FileNotFoundError):
@@ -48,7 +48,10 @@ def disown(prefix: str, stems: Sequence[str]) -> None:
 
 @contextlib.contextmanager
 def restored_on_failure(prefix: str) -> Iterator[None]:
-    """pixi removes the old packages before it has the new ones, so keep hard links to what is there."""
+    """Put the prefix back if the block fails, from hard links made beforehand.
+
+    pixi removes the old packages before it has the new ones.
+    """
     spare = os.path.join(os.path.dirname(prefix), f".{os.path.basename(prefix)}.before")
     shutil.rmtree(spare, ignore_errors=True)
     try:

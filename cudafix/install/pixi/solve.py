@@ -11,7 +11,10 @@ from cudafix.model.recipe import Package
 
 
 def locked_packages(pixi: Pixi, manifest: str, environment: str, platform: str) -> list[Package]:
-    """pixi is asked first, as only it is sure to know the format of its lock."""
+    """The conda packages that the lock holds for one environment.
+
+    pixi is asked first, as only it is sure to know the format of its lock.
+    """
     which = ["--manifest-path", manifest, "--environment", environment, "--platform", platform]
     rows = pixi.ask("read the solve", ["list", *which, "--frozen", "--no-install"])
     rows = [row for row in rows if row.get("kind") == "conda"]
@@ -24,7 +27,7 @@ def locked_packages(pixi: Pixi, manifest: str, environment: str, platform: str) 
 
 
 def _from_lock(path: Path, environment: str, platform: str) -> list[Package]:
-    """For a pixi before 0.63, whose list has no addresses or hashes."""
+    """The packages read from the lock file itself, for a pixi before 0.63, which lists no addresses or hashes."""
     import rattler
 
     locked = rattler.LockFile.from_path(path).environment(environment)

@@ -80,7 +80,8 @@ def run_on_nodes(
                     if job.has_just_started():
                         tell(job.kind, None)
                     if ended := job.outcome():
-                        _withdraw([job] if ended.failure else [], env)
+                        if ended.failure:
+                            _withdraw([job], env)
                         active.remove(job)
                         tell(job.kind, ended)
         finally:
@@ -88,7 +89,10 @@ def run_on_nodes(
 
 
 def _outside_any_job(env: Mapping[str, str]) -> dict[str, str]:
-    """Inside an allocation, srun would run on the current node whatever partition it is given."""
+    """The environment without the variables of the job that we may be in.
+
+    Inside an allocation, srun would run on the current node whatever partition it is given.
+    """
     in_job = "SLURM_JOB_ID" in env or "SLURM_JOBID" in env
     of_job = re.compile(r"SLURMD?_|SRUN_|PMIX?_" if in_job else r"SLURM_(EXPORT_ENV|LABELIO)|SRUN_EXPORT_ENV")
     kept = {name: value for name, value in env.items() if name in _SITE_VARIABLES or not of_job.match(name)}
@@ -115,17 +119,18 @@ class _Job:
         )
 
     def _flags(self) -> list[str]:
-        """The user's come after our defaults, and before those that must hold."""
+        """The flags for srun: our defaults, then the user's, then those that must hold."""
         kind, users = self.kind, self.slurm.srun_args
         flags = [f"--time={self.minutes}"]
         if kind.gres and not any(map(_OWN_GPU_FLAG.match, users)):
             flags.append(f"--gres={kind.gres}")
         # A site that lists no GPUs hands out whole nodes, and may refuse --mem.
         wanted = self.task.megabytes
-        if wanted and kind.gres and kind.megabytes > 2 * wanted and not any(one.startswith("--mem") for one in users):
+        if wanted and kind.gres and kind.megabytes > 2 * wanted and not any(flag.startswith("--mem") for flag in users):
             flags.append(f"--mem={wanted}M")
         flags += users
-        flags += [f"--exclude={','.join(kind.others)}"] * bool(kind.others)
+        if kind.others:
+            flags.append(f"--exclude={','.join(kind.others)}")
         place = [f"--partition={kind.partition}", "--nodes=1", "--ntasks=1"]
         return [*flags, *place, f"--immediate={self.slurm.wait}", f"--job-name={self.name}"]
 
@@ -154,12 +159,15 @@ class _Job:
 
 
 def _text(file: IO[bytes]) -> str:
-    """Without moving the offset, which the child shares."""
+    """What a child has written to the file so far, read without moving the offset that the child shares."""
     return os.fsdecode(os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0))
 
 
 def _withdraw(jobs: Sequence[_Job], env: Mapping[str, str]) -> None:
-    """SIGTERM makes srun cancel its job, where SIGKILL would leave it queued. A second Ctrl-C has to wait."""
+    """Cancel these jobs, holding back a second Ctrl-C until that is done.
+
+    SIGTERM makes srun cancel its job, where SIGKILL would leave it queued.
+    """
     running = [job.process for job in jobs if job.process and job.process.poll() is None]
     unsure = [job for job in jobs if job.process is None or job.process.returncode not in range(256)]
     if not unsure:
