@@ -39,7 +39,7 @@ def probe_compilers(
 def compilers_among(
     named: Sequence[str], folders: Iterable[str], env: Mapping[str, str], machine: str
 ) -> tuple[Compiler, ...]:
-    """These programs, and whatever is called gcc in these folders."""
+    """The compilers among these programs and whatever is called gcc in these folders, each once."""
     gcc_name = re.compile(rf"({machine}-[\w-]+-)?(gcc|g\+\+|cc|c\+\+)(-?\d+(\.\d+)*)?")
     listed = [
         os.path.join(folder, name)
@@ -79,12 +79,12 @@ def _folders(
 
 
 def _plainness(name: str) -> tuple[bool, int, str]:
-    """gcc before gcc-12, before x86_64-linux-gnu-gcc-12, before cc: the first name is the one shown."""
+    """A sort key that puts the plainest name, the one shown, first: gcc, gcc-12, x86_64-linux-gnu-gcc-12, cc."""
     return not re.search(r"gcc|g\+\+", name), len(name), name
 
 
 def _other_driver(path: str) -> str:
-    """g++-12 for gcc-12, and the reverse."""
+    """The path of the compiler's other driver: g++-12 for gcc-12, and the reverse."""
     folder, name = os.path.split(path)
     for cxx, cc in _OTHER_DRIVER:
         for old, new in ((cxx, cc), (cc, cxx)):
@@ -95,14 +95,15 @@ def _other_driver(path: str) -> str:
 
 
 def _identity(path: str) -> tuple[str, str]:
-    """Links to one file are one program, unless it acts by the name that it is called by."""
+    """A key that is equal for links to one program, unless it acts by the name that it is called by."""
     real = os.path.realpath(path)
-    is_launcher = os.path.basename(real) in variables.COMPILER_LAUNCHERS
-    return real, path if is_launcher else "c++" if variables.is_cxx_driver(path) else "c"
+    if os.path.basename(real) in variables.COMPILER_LAUNCHERS:
+        return real, path
+    return real, "c++" if variables.is_cxx_driver(path) else "c"
 
 
 def _ask(paths: Sequence[str], env: Mapping[str, str]) -> tuple[str, Compiler] | None:
-    """One driver and a key for its installation; None if it is neither gcc nor clang."""
+    """Run one driver, and return a key for its installation and its record; None if it is not gcc or clang."""
     path = paths[0]
     is_cxx = variables.is_cxx_driver(path)
     # The C driver of an installation has nothing to add to what its C++ driver shows, which is slow to ask.
@@ -147,7 +148,7 @@ def _problem(answer: child.Result) -> str:
 
 
 def _libstdcxx(details: str, env: Mapping[str, str]) -> Library | None:
-    """The copy that came with the compiler; the user's LIBRARY_PATH has no say in that."""
+    """The libstdc++ that came with the compiler. The user's LIBRARY_PATH has no say in that."""
     search = re.search(r"^LIBRARY_PATH=(.*)$", details, re.M)
     users = variables.absolute_entries(env, "LIBRARY_PATH")
     folders = [os.path.normpath(folder) for folder in search[1].split(":")] if search else []

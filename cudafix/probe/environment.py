@@ -21,7 +21,10 @@ _SECRET_MACRO = re.compile(
 
 
 def recorded_variables(env: Mapping[str, str], cuda_folders: Container[str]) -> dict[str, str]:
-    """A host compiler's flags count only if they name one of `cuda_folders`."""
+    """The variables that a snapshot keeps, with secrets masked.
+
+    A host compiler's flags count only if they name one of `cuda_folders`.
+    """
 
     def names_cuda(name: str) -> bool:
         flags = " ".join(env.get(prefix + name, "") for prefix in ("", OLD))
@@ -42,7 +45,10 @@ def cuda_folders(envs: Sequence[Mapping[str, str]]) -> dict[str, str]:
 
 
 def _release_of_folder(folder: str) -> str | None:
-    """None for a folder that holds other software too, as /usr/include or a conda environment's does."""
+    """The CUDA release of a toolkit's include or library folder.
+
+    None for a folder that holds other software too, as /usr/include or a conda environment's does.
+    """
     root, name = os.path.split(os.path.realpath(folder))
     is_target = os.path.basename(os.path.dirname(root)) == "targets"
     is_alone = is_target or (os.path.isdir(f"{root}/nvvm") and not os.path.isdir(f"{root}/conda-meta"))
@@ -53,8 +59,9 @@ def present_files(envs: Sequence[Mapping[str, str]], python: Python | None, mach
     programs = {path for env in envs for path in _programs(env) if is_program(path)}
     nvccs = [path for path in programs if os.path.basename(path) == "nvcc"]
     others = {path for env in envs for path in _build_inputs(env, nvccs, machine)}
-    for name in python.outside_headers if python else ():
-        others |= {f"{one}/{name}" for env in envs for one in variables.named_includes(env)}
+    if python:
+        includes = [folder for env in envs for folder in variables.named_includes(env)]
+        others |= {f"{folder}/{name}" for folder in includes for name in python.outside_headers}
     return tuple(sorted(programs.union(filter(os.path.exists, others))))
 
 

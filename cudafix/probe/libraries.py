@@ -37,7 +37,7 @@ def embedded_release(path: str) -> str | None:
 
 
 def library_version(path: str) -> str | None:
-    """From the name of the real file: 12.4.127 for libcudart.so.12.4.127. A major alone says nothing."""
+    """A library's version, from its real name: 12.4.127 for libcudart.so.12.4.127. None for a major alone."""
     real = os.path.realpath(path)
     if match := re.search(r"\.so\.(\d+(?:\.\d+)+)$", real):
         return match[1]

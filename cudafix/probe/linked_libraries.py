@@ -20,9 +20,12 @@ _MOST_FOLDERS = 200
 
 
 def with_needs(contents: Contents, host: Host, *, is_package: bool) -> Iterator[Binary]:
-    """A package loads its own libraries and the wheels' before its extensions, so those count as found."""
+    """Each binary with the CUDA libraries and libstdc++ that it links, and where they are found.
+
+    A package loads its own libraries and the wheels' before its extensions, so those count as found.
+    """
     in_package = is_package or contents.is_wheel
-    beside = {os.path.basename(one.path): one.path for one in contents.binaries} if in_package else {}
+    beside = {os.path.basename(binary.path): binary.path for binary in contents.binaries} if in_package else {}
     versions_in = cache(_versions_in)
     for binary in contents.binaries:
         needs = []
@@ -32,7 +35,9 @@ def with_needs(contents: Contents, host: Host, *, is_package: bool) -> Iterator[
                 own = host.python.own_libstdcxx if host.python and in_python else None
                 found = own.path if own else _locate(name, binary, host, in_python=False)
                 wanted = binary.linking.libstdcxx_versions if found else ()
-                needs.append(Need(name, found, tuple(one for one in wanted if one not in versions_in(found))))
+                needs.append(
+                    Need(name, found, tuple(version for version in wanted if version not in versions_in(found)))
+                )
             elif CUDA_LIBRARY.match(name) and "/" not in name and not contents.brings_cuda:
                 needs.append(Need(name, _locate(name, binary, host, in_python) or beside.get(name)))
         yield replace(binary, needs=tuple(needs))
@@ -52,8 +57,10 @@ def _locate(name: str, binary: Binary, host: Host, in_python: bool) -> str | Non
     folders = [*on_path, *own] if linking.runpath else [*own, *on_path]
     if in_python and host.python:
         folders += [wheel.lib.path for wheel in host.python.wheels]
-        folders += [f"{host.python.prefix}/lib"] * (host.python.kind == "conda")
-        folders += [f"{host.python.modules['torch']}/lib"] if "torch" in host.python.modules else []
+        if host.python.kind == "conda":
+            folders.append(f"{host.python.prefix}/lib")
+        if "torch" in host.python.modules:
+            folders.append(f"{host.python.modules['torch']}/lib")
     cached = host.loader.from_system(name)
     paths = [os.path.join(folder, name) for folder in folders] + ([cached.path] if cached else [])
     paths += [os.path.join(folder, name) for folder in variables.system_library_folders(host.system.machine)]

@@ -45,7 +45,7 @@ def _path_folder(entry: str) -> Listing | None:
 
 
 def _is_32_bit(folder: str, name: str) -> bool:
-    """The loader passes over such a file. Only the driver and libstdc++ come in both widths."""
+    """Whether this is a 32-bit library, which the loader passes over. Only the driver and libstdc++ come so."""
     return name in _ALWAYS_SOUGHT and read_or_empty(f"{folder}/{name}", 5) == "\x7fELF\x01"
 
 

@@ -31,7 +31,7 @@ _COMPAT_FOLDERS = ("compat", "compat/lib.real", "cuda-compat")
 def find_libcuda(
     loader: Loader, prefixes: Sequence[str], kernel_version: str | None, machine: str, root: str
 ) -> list[DriverLibrary]:
-    """Not yet tried. The system's come first, as they are the ones to fall back on."""
+    """Every libcuda in reach, none of them tried yet. The system's come first, as the ones to fall back on."""
     system = [library.path for library in loader.system if library.name in _NAMES]
     folders = [
         *map(os.path.dirname, loader.cached),
@@ -49,7 +49,7 @@ def find_libcuda(
 
 
 def _is_newer(path: str, kernel_version: str | None) -> bool:
-    """A compat driver that is not newer than the kernel's can never help, so it is not tried."""
+    """Whether a compat driver is newer than the kernel's. One that is not can never help, so it is not tried."""
     own = library_version(path)
     return bool(own and kernel_version and version(own) > version(kernel_version))
 

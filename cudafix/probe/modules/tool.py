@@ -40,7 +40,7 @@ class ModuleTool:
         return {name: value for name, _, value in entries} if answer.ok else None, said
 
     def load(self, env: Mapping[str, str], name: str) -> dict[str, str] | str:
-        """The new environment, or why there is none. Environment Modules exits 0 either way."""
+        """The environment with a module loaded, or why there is none. Environment Modules exits 0 either way."""
         loaded, said = self.after(env, "load", name)
         if loaded and name in path_entries(loaded, "LOADEDMODULES"):
             return loaded
@@ -53,7 +53,10 @@ def _module_path(folders: Sequence[str]) -> dict[str, str]:
 
 
 def find_module_tool(env: Mapping[str, str]) -> ModuleTool | None:
-    """By the variables that its start-up script exports; `module` itself is only a shell function."""
+    """The site's Lmod or Environment Modules, found by the variables that its start-up script exports.
+
+    `module` itself is only a shell function.
+    """
     named = [env.get("LMOD_CMD", ""), env.get("MODULES_CMD", "")]
     named += (os.path.join(env.get("MODULESHOME", ""), below) for below in _BELOW_MODULESHOME)
     for path in filter(os.path.isabs, named):

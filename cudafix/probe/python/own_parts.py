@@ -31,7 +31,7 @@ def own_parts(conda_prefix: str | None, wheels: Sequence[WheelTree], packages: M
 
 
 def conda_jax_plugin(prefix: str) -> dict[str, str]:
-    """conda's jaxlib says only in its build string that it has CUDA. Given as the plugin wheel would be."""
+    """conda's CUDA jaxlib, named as the plugin wheel would be. Only its build string says that it has CUDA."""
     builds = (re.match(r"jaxlib-([\d.]+)-cuda(\d\d)", name) for name in names_in(f"{prefix}/conda-meta"))
     return {f"jax-cuda{build[2]}-plugin": build[1] for build in builds if build}
 

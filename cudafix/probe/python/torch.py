@@ -16,7 +16,7 @@ _ARCH_LIST = re.compile(rb"sm_(?<=\0sm_)\d{2,3}[af]?(?: (?:sm|compute)_\d{2,3}[a
 
 
 def read_torch(folder: str) -> Torch | None:
-    """None if the folder is not a torch that could be imported."""
+    """What a torch's files say of it; None if the folder is not a torch that could be imported."""
     declared = _assignments(read_or_empty(f"{folder}/version.py"))
     try:
         version = str(Version(declared.get("__version__", "")))
@@ -69,7 +69,7 @@ def _gcc_limits(builder: str) -> dict[str, int]:
     table = _literal_after("CUDA_GCC_VERSIONS", r"\}", builder)
     rows = re.findall(r"""['"](\d+\.\d+)['"]: \(.*, \((\d+), (\d+)[\d, ]*\)\)""", table)
     # The bound is exclusive: (13, 0) allows gcc 12, and the (11, 5, 0) of older releases allows 11.
-    return {cuda: int(major) - (minor == "0") for cuda, major, minor in rows}
+    return {cuda: int(major) - 1 if minor == "0" else int(major) for cuda, major, minor in rows}
 
 
 def _compiled_archs(library: str) -> tuple[str, ...]:

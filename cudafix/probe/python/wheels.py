@@ -54,7 +54,7 @@ def wheel_trees(sites: Iterable[str], packages: Mapping[str, str]) -> tuple[Whee
 
 
 def _majors(tree: str, packages: Mapping[str, str]) -> tuple[int, ...]:
-    """Wheels of two CUDA majors can share, and overwrite, one folder."""
+    """The CUDA majors whose wheels installed into this folder. Two can share, and overwrite, one."""
     if match := re.fullmatch(r"cu(\d+)", tree):
         return (int(match[1]),)
     owner = re.compile(rf"nvidia-{re.escape(tree.replace('_', '-'))}-cu(\d+)")
