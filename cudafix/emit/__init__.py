@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 
 from cudafix.emit.folders import write_folder
 from cudafix.emit.shells import SHELLS
+from cudafix.model.digests import digest
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.plan import Plan
+from cudafix.state.home import SCRIPTS
 from cudafix.system.files import write_atomically
 
 
@@ -46,8 +47,4 @@ def refuse_unless_file(output: str | None) -> None:
 def script_path(plan: Plan, home: str, text: str, extension: str) -> str:
     """Named by Python, target and content, so that no run ever changes what a job is about to source."""
     served = (plan.python and plan.python.prefix, plan.target.driver, plan.target.sms, plan.ready)
-    return os.path.join(home, "scripts", f"{digest(repr(served))}-{digest(text)}.{extension}")
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
+    return os.path.join(home, SCRIPTS, f"{digest(repr(served), 8)}-{digest(text, 8)}.{extension}")

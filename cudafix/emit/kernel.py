@@ -7,11 +7,13 @@ import os
 import re
 from collections.abc import Mapping
 
-from cudafix.emit import digest, emit
+from cudafix.emit import emit
+from cudafix.model.digests import digest
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.plan import Plan
 from cudafix.model.python import Python
 from cudafix.model.versions import short
+from cudafix.state.home import KERNELS
 from cudafix.system import child
 from cudafix.system.files import read_or_empty, write_atomically
 from cudafix.system.templates import render
@@ -27,9 +29,9 @@ def emit_kernel(plan: Plan, home: str, output: str | None = None) -> str:
     if python is None:
         raise BlockedError("there is no Python for the kernel to run", "Name one with --python.")
     label = os.path.basename(python.prefix)
-    served = digest(repr((python.prefix, plan.target.driver, plan.target.sms)))
+    served = digest(repr((python.prefix, plan.target.driver, plan.target.sms)), 8)
     name = "-".join(["cudafix", *re.findall(r"[a-z0-9]+", label.lower()), served])
-    folder = os.path.abspath(output or os.path.join(home, "kernels", name)).removesuffix(f"/{_SPEC}")
+    folder = os.path.abspath(output or os.path.join(home, KERNELS, name)).removesuffix(f"/{_SPEC}")
     if os.path.exists(folder) and not os.path.isdir(folder):
         raise InputError(f"-o {output} is not a folder", "Give the kernel's own folder, such as kernels/cuda.")
     spec = os.path.join(folder, _SPEC)

@@ -8,13 +8,15 @@ import stat
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from cudafix.emit import digest, prepare, refuse_unless_file
+from cudafix.emit import prepare, refuse_unless_file
 from cudafix.emit.shells import comment, header
+from cudafix.model.digests import digest
 from cudafix.model.environment import Assign, Edit, HostCompilerFlag, Prepend, Remove
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.model.versions import short
+from cudafix.state.home import MODULEFILES
 from cudafix.system.files import write_atomically
 from cudafix.system.templates import render
 
@@ -100,8 +102,8 @@ def emit_modulefile(plan: Plan, home: str, language: str, output: str | None = N
         raise InputError(f"-o {output}: Lmod reads a modulefile as Lua if, and only if, its name ends in .lua")
     prepare(plan)
     text = _LANGUAGES[language].text(plan)
-    name = "-".join([*([short(plan.toolkit.version)] if plan.toolkit else []), digest(text)])
-    path = os.path.abspath(output or os.path.join(home, "modulefiles", language, "cudafix", name + extension))
+    name = "-".join([*([short(plan.toolkit.version)] if plan.toolkit else []), digest(text, 8)])
+    path = os.path.abspath(output or os.path.join(home, MODULEFILES, language, "cudafix", name + extension))
     write_atomically(path, text)
     return path
 

@@ -12,26 +12,32 @@ from collections.abc import Iterator, Mapping, Sequence
 from cudafix.model.errors import CudafixError
 from cudafix.model.record import record
 from cudafix.state import stored
-from cudafix.state.memory import KEPT, OUTCOMES, TARGETS
-from cudafix.state.prefixes import (
+from cudafix.state.home import (
     DOWNLOADS,
+    FOLDERS,
+    KEPT,
     LOCKS,
+    LOGS,
+    MODULES,
+    NODES,
+    OUTCOMES,
     PREFIXES,
     PROGRAMS,
+    SCRIPTS,
+    TARGETS,
+    WORK,
     WORKSPACES,
-    all_installed,
-    installed_in,
-    unregister,
 )
-from cudafix.state.usage import FOLDERS, SCRIPTS, entries, in_use
+from cudafix.state.prefixes import all_installed, installed_in, unregister
+from cudafix.state.usage import entries, in_use
 from cudafix.system.files import names_in
 from cudafix.system.locks import take_lock
 
 # A younger work folder or temporary file may belong to a run that is still going, on any node.
 ABANDONED_AFTER = 6 * 3600
-_CACHES = {"modules": "cache of what the modules give"}
+_CACHES = {MODULES: "cache of what the modules give"}
 # A queued job may plan from the node snapshots, so they are no mere cache.
-_MEMORY = {OUTCOMES: "proven and failed sets", TARGETS: "remembered targets", "nodes": "node snapshots"}
+_MEMORY = {OUTCOMES: "proven and failed sets", TARGETS: "remembered targets", NODES: "node snapshots"}
 _PIXI_CACHES = ("pkgs", "repodata")
 _WORKSPACE_FILES = {"pixi.toml", "pixi.lock", "conda-lock.yml", ".pixi"}
 # CUDAFIX_HOME may be a folder that holds other things too, so only names of our own making count.
@@ -41,7 +47,7 @@ _OURS = {
     WORKSPACES: (r".+-[0-9a-f]{12}", "no kept script needs this environment"),
 }
 _RECORD = re.compile(r"[0-9a-f]{16}\.json")
-_RUN = re.compile(r"cudafix-(work|logs)-\d{8}-\d{6}-\w+")
+_RUN = re.compile(rf"cudafix-({WORK}|{LOGS})-\d{{8}}-\d{{6}}-\w+")
 _TEMPORARY = re.compile(r"\..+\.[0-9a-f]{12}\.tmp")
 
 
@@ -56,9 +62,9 @@ class Unused:
 def find_unused(home: str, env: Mapping[str, str], *, forget: bool = False) -> list[Unused]:
     """With `forget`, also what `apply` remembers."""
     is_installing = any(map(_is_held, entries(home, LOCKS)))
-    is_checking = not all(map(_is_abandoned, _runs(home, "work")))
+    is_checking = not all(map(_is_abandoned, _runs(home, WORK)))
     found = {path: "left by a run that was killed" for path in _leftovers(home) if _is_abandoned(path)}
-    found |= {path: "log of a failed check" for path in _runs(home, "logs") if not is_checking or _is_abandoned(path)}
+    found |= {path: "log of a failed check" for path in _runs(home, LOGS) if not is_checking or _is_abandoned(path)}
     used = in_use(home, env)
     for kind, (name, reason) in _OURS.items():
         unused = (path for path in entries(home, kind) if re.fullmatch(name, os.path.basename(path)))
@@ -99,7 +105,7 @@ def _runs(home: str, kind: str) -> list[str]:
 
 
 def _leftovers(home: str) -> Iterator[str]:
-    yield from _runs(home, "work")
+    yield from _runs(home, WORK)
     for kind in (SCRIPTS, FOLDERS, PROGRAMS, PREFIXES, KEPT, OUTCOMES, TARGETS):
         folder = os.path.join(home, kind)
         yield from (os.path.join(folder, name) for name in filter(_TEMPORARY.fullmatch, names_in(folder)))

@@ -8,7 +8,27 @@ import pwd
 import stat
 from collections.abc import Mapping
 
+from cudafix.model import generated
 from cudafix.model.errors import InputError
+
+# The folders of $CUDAFIX_HOME. Earlier releases wrote under these names too.
+SCRIPTS = "scripts"
+MODULEFILES = "modulefiles"
+KERNELS = "kernels"
+FOLDERS = generated.FOLDERS
+CACHES = generated.CACHES
+KEPT = "kept"  # where the user had a script, modulefile or kernel spec written
+OUTCOMES = "outcomes"  # the sets that `apply` proved, or saw fail
+TARGETS = "targets"
+NODES = "nodes"
+MODULES = "modules"  # a cache of what the modules give
+WORKSPACES = "pixi"  # the default folder of each manifest
+PREFIXES = "prefixes"  # which of those were installed to the end
+DOWNLOADS = "downloads"
+PROGRAMS = "bin"
+LOCKS = "locks"
+WORK = "work"
+LOGS = "logs"
 
 _MOVE_IT = "or set CUDAFIX_HOME to a folder of your own."
 

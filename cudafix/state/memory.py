@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cudafix.model import variables
+from cudafix.model.digests import fingerprint
 from cudafix.model.driver import Gpu
 from cudafix.model.environment import users_own
 from cudafix.model.host import Host
@@ -14,9 +15,10 @@ from cudafix.model.record import record
 from cudafix.model.request import Node, Outcome, Request
 from cudafix.model.versions import VersionText
 from cudafix.state import stored
+from cudafix.state.home import KEPT, OUTCOMES, TARGETS
 from cudafix.state.prefixes import all_installed
+from cudafix.system.stamps import stamp
 
-OUTCOMES, TARGETS, KEPT = "outcomes", "targets", "kept"
 _BUILD_VARIABLES = (*variables.NVCC_FLAG_VARIABLES, *variables.INCLUDE_VARIABLES, "LIBRARY_PATH")
 
 
@@ -157,18 +159,10 @@ def _parts(host: Host, outcome: Outcome) -> str:
     programs = [*(toolkit.programs.values() if toolkit else ()), *((compiler.cc, compiler.cxx) if compiler else ())]
     # A failure may be the doing of the user's own flags, so it lasts only while they do.
     env = {} if outcome.proven else users_own(host.env)
-    return stored.digest(
+    return fingerprint(
         toolkit and (toolkit.version, toolkit.part_versions, toolkit.includes, toolkit.libraries),
         compiler and (compiler.version, compiler.glibc),
-        [_stamp(path) for path in programs if path],
+        [found and (found.size, found.modified_ns // 10**9) for found in map(stamp, filter(None, programs))],
         host.python and (host.python.version, host.python.packages, host.python.torch and host.python.torch.version),
         [env.get(name) for name in _BUILD_VARIABLES],
     )
-
-
-def _stamp(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_size, int(status.st_mtime)

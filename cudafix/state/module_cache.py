@@ -3,39 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-import os
-from collections.abc import Iterable
 
 from cudafix.model.cluster import ModuleFinds
 from cudafix.model.errors import CudafixError
 from cudafix.model.record import record
 from cudafix.state import stored
+from cudafix.state.home import MODULES
+from cudafix.system.stamps import Stamp, stamps_of
 
 
 @record
 class _Entry:
-    stamps: dict[str, str]
+    stamps: dict[str, Stamp | None]
     finds: ModuleFinds
 
 
-def stamps_of(paths: Iterable[str]) -> dict[str, str]:
-    """Only what every machine that shares the file sees alike: no device or inode number."""
-    stamps = {}
-    for path in paths:
-        try:
-            status = os.stat(path)
-            stamps[path] = f"{status.st_mtime_ns} {status.st_size} {status.st_mode}"
-        except OSError:
-            stamps[path] = "absent"
-    return stamps
-
-
 def cached_finds(home: str, key: object) -> ModuleFinds | None:
-    entry = stored.load(_Entry, stored.record_path(home, "modules", key))
+    entry = stored.load(_Entry, stored.record_path(home, MODULES, key))
     return entry.finds if entry and stamps_of(entry.stamps) == entry.stamps else None
 
 
-def keep_finds(home: str, key: object, finds: ModuleFinds, stamps: dict[str, str]) -> None:
+def keep_finds(home: str, key: object, finds: ModuleFinds, stamps: dict[str, Stamp | None]) -> None:
     # The home may be read-only, and the cache only saves time.
     with contextlib.suppress(CudafixError):
-        stored.save(stored.record_path(home, "modules", key), _Entry(stamps, finds))
+        stored.save(stored.record_path(home, MODULES, key), _Entry(stamps, finds))

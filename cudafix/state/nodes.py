@@ -9,6 +9,7 @@ from cudafix.model.errors import CudafixError
 from cudafix.model.host import Host
 from cudafix.model.record import record
 from cudafix.state import stored
+from cudafix.state.home import NODES
 
 
 @record
@@ -55,4 +56,4 @@ class NodeStore:
             stored.save(self._path(kind), kept)
 
     def _path(self, kind: NodeKind | None) -> str:
-        return stored.record_path(self.home, "nodes", [self.cluster, kind and (kind.name, kind.gres)])
+        return stored.record_path(self.home, NODES, [self.cluster, kind and (kind.name, kind.gres)])

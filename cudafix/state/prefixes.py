@@ -4,13 +4,7 @@ from __future__ import annotations
 
 from cudafix.model.record import record
 from cudafix.state import stored
-
-PREFIXES = "prefixes"
-WORKSPACES = "pixi"
-"""Holds the default folder of each manifest."""
-LOCKS = "locks"
-DOWNLOADS = "downloads"
-PROGRAMS = "bin"
+from cudafix.state.home import PREFIXES, WORKSPACES as WORKSPACES
 
 
 @record

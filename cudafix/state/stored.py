@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 from typing import TypeVar
 
+from cudafix.model.digests import fingerprint
 from cudafix.model.errors import InputError
 from cudafix.model.json_records import SCHEMA, from_json, to_json
 from cudafix.system.files import names_in, read_or_empty, write_atomically
@@ -16,12 +16,8 @@ T = TypeVar("T")
 _LIMIT = 256 << 20
 
 
-def digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(to_json(values), sort_keys=True).encode()).hexdigest()[:16]
-
-
 def record_path(home: str, kind: str, key: object) -> str:
-    return os.path.join(home, kind, f"{digest(key)}.json")
+    return os.path.join(home, kind, f"{fingerprint(key)}.json")
 
 
 def load(record: type[T], path: str) -> T | None:
@@ -45,3 +41,6 @@ def save(path: str, record: object) -> None:
 def discard(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
+
+
+digest = fingerprint

@@ -9,11 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from cudafix.model.errors import CudafixError
 from cudafix.state import stored
-from cudafix.state.memory import KEPT, KeptFile
-from cudafix.state.prefixes import WORKSPACES
+from cudafix.state.home import FOLDERS, KEPT, SCRIPTS, WORKSPACES
+from cudafix.state.memory import KeptFile
 from cudafix.system.files import names_in
 
-SCRIPTS, FOLDERS = "scripts", "folders"
 _SCRIPT_NAME = re.compile(r"(\w+)-\w+\.(\w+)")
 
 

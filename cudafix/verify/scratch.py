@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from cudafix.model.errors import CudafixError
 from cudafix.model.record import record
+from cudafix.state.home import LOGS, WORK
 from cudafix.system.files import make_folder, writing
 from cudafix.system.templates import template_path
 from cudafix.verify import reference
@@ -29,8 +30,8 @@ class Scratch:
 
 @contextlib.contextmanager
 def scratch(home: str) -> Iterator[Scratch]:
-    logs = _first_usable("logs", home, must_build=False)
-    space = Scratch(_first_usable("work", home, must_build=True), logs)
+    logs = _first_usable(LOGS, home, must_build=False)
+    space = Scratch(_first_usable(WORK, home, must_build=True), logs)
     try:
         with writing(space.folder):
             # A copy, as the package's own path may hold characters that build tools cannot take.

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
+from cudafix.model.digests import digest
 from cudafix.model.recipe import Package
 
 HEADER = "# Written by cudafix apply, from the same solve as pixi.lock.\n"
@@ -18,7 +18,7 @@ def conda_lock(packages: Sequence[Package], platform: str) -> str:
     urls = "\n".join(package.url for package in packages)
     channels = dict.fromkeys(package.url.rsplit("/", 2)[0] for package in packages)
     metadata = {
-        "content_hash": {platform: hashlib.sha256(urls.encode()).hexdigest()},
+        "content_hash": {platform: digest(urls)},
         "channels": [{"url": url, "used_env_vars": []} for url in channels],
         "platforms": [platform],
         "sources": ["pixi.toml"],

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from cudafix.model.digests import digest
 from cudafix.model.errors import InputError
 from cudafix.model.recipe import Recipe, Requirement
 from cudafix.model.record import record
@@ -89,7 +89,7 @@ def _feature(recipe: Recipe, channels: Sequence[str]) -> str:
         "VARIABLES": "\n".join(f"{name} = {_quoted(value)}" for name, value in recipe.variables.items()),
     }
     unsigned = render("pixi/feature.toml", values | {"DIGEST": ""})
-    return render("pixi/feature.toml", values | {"DIGEST": _digest(parse(unsigned, "the template"))})
+    return render("pixi/feature.toml", values | {"DIGEST": _signature(parse(unsigned, "the template"))})
 
 
 def _dependency(requirement: Requirement) -> str:
@@ -99,8 +99,8 @@ def _dependency(requirement: Requirement) -> str:
     return f"{requirement.name} = {spec}"
 
 
-def _digest(document: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(document["feature"][NAME], sort_keys=True, default=str).encode()).hexdigest()[:12]
+def _signature(document: Mapping[str, Any]) -> str:
+    return digest(json.dumps(document["feature"][NAME], sort_keys=True, default=str), 12)
 
 
 def _channels_in_use(document: Mapping[str, Any], workspace: Mapping[str, Any]) -> tuple[str, ...]:
@@ -127,7 +127,7 @@ def _replaced(text: str, document: Mapping[str, Any], feature: str, newline: str
     if signed[0] in feature:
         return text
     tables = list(_OUR_TABLE.finditer(text))
-    if signed[1] != _digest(document) or not tables:
+    if signed[1] != _signature(document) or not tables:
         message = f"the {NAME} feature in {path} was edited, and this request needs another one"
         raise InputError(message, f"Move your changes to a feature of your own and delete that one, {_ELSEWHERE}")
     between = (text[before.end() : after.start()] for before, after in pairwise(tables))

@@ -13,8 +13,7 @@ from cudafix.model.errors import CudafixError
 from cudafix.model.record import record
 from cudafix.model.variables import command_paths
 from cudafix.model.versions import version
-from cudafix.state.home import user_home
-from cudafix.state.prefixes import DOWNLOADS, PROGRAMS
+from cudafix.state.home import DOWNLOADS, PROGRAMS, user_home
 from cudafix.system import child
 from cudafix.system.files import is_program
 

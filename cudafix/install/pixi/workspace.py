@@ -16,11 +16,12 @@ from cudafix.install.pixi.manifest import Manifest, compose
 from cudafix.install.pixi.program import Pixi, Say
 from cudafix.install.pixi.solve import locked_packages
 from cudafix.install.space import check_space
+from cudafix.model.digests import fingerprint
 from cudafix.model.errors import CudafixError, InputError
 from cudafix.model.recipe import Package, Recipe
 from cudafix.model.record import record
-from cudafix.state import stored
-from cudafix.state.prefixes import LOCKS, Installed, installed_in, register, unregister
+from cudafix.state.home import LOCKS
+from cudafix.state.prefixes import Installed, installed_in, register, unregister
 from cudafix.system.files import make_folder, read_or_empty, write_atomically, writing
 from cudafix.system.locks import take_lock
 
@@ -75,7 +76,7 @@ class Workspace:
 
         That file is also the lock, so a pixi that outlives a killed run is waited for too.
         """
-        path = os.path.join(self.home, LOCKS, stored.digest(self.folder))
+        path = os.path.join(self.home, LOCKS, fingerprint(self.folder))
         with contextlib.ExitStack() as stack:
             with writing(path):
                 make_folder(os.path.dirname(path))
@@ -165,7 +166,7 @@ class Workspace:
         return found[1] if found else None
 
     def _solve(self) -> str:
-        return stored.digest(*map(self.read, FILES))
+        return fingerprint(*map(self.read, FILES))
 
 
 def _configures_pixi(pyproject: str) -> bool:

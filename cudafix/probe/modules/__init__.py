@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from cudafix import __version__
 from cudafix.model import variables
 from cudafix.model.cluster import ModuleFinds
 from cudafix.model.environment import path_entries
@@ -18,13 +17,15 @@ from cudafix.probe.locations import pointed_at
 from cudafix.probe.modules.tool import find_module_tool
 from cudafix.probe.modules.walk import Loaded, Walk
 from cudafix.probe.toolkits import probe_toolkits
-from cudafix.state.module_cache import cached_finds, keep_finds, stamps_of
+from cudafix.state.module_cache import cached_finds, keep_finds
 from cudafix.system import child
 from cudafix.system.files import is_program, read_or_empty
+from cudafix.system.stamps import code_digest, stamps_of
 
 _BINUTILS = ("as", "ld", "ld.bfd", "ld.gold", "ar", "ranlib", "nm", "strip", "objcopy", "objdump")
 # Every program loads these, so a compiler's older copy must not get in front of the system's.
 _COMMON_RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1")
+_PROBING_CODE = ("probe", "binary", "system", "data", "model")
 
 
 def probe_modules(
@@ -39,7 +40,14 @@ def probe_modules(
     if tool is None:
         return ModuleFinds()
     # Machines that share a home folder may differ in what their system lets a compiler do.
-    key = [__version__, tool.command, env.get("MODULEPATH"), extra_names, machine, read_or_empty("/etc/os-release")]
+    key = [
+        code_digest(*_PROBING_CODE),
+        tool.command,
+        env.get("MODULEPATH"),
+        extra_names,
+        machine,
+        read_or_empty("/etc/os-release"),
+    ]
     if not refresh and (finds := cached_finds(home, key)):
         return finds
     if progress:

@@ -11,9 +11,9 @@ from cudafix.model import variables
 from cudafix.model.environment import path_entries
 from cudafix.model.record import record
 from cudafix.probe.modules.tool import ModuleTool
-from cudafix.state.module_cache import stamps_of
 from cudafix.system import child
 from cudafix.system.files import names_in
+from cudafix.system.stamps import Stamp, stamps_of
 
 _NOMINEE = re.compile(
     r"(cuda(core|[-_]?toolkit)?|nvhpc(-[a-z-]+)?|(nvidia[-_])?hpc[-_]?sdk|gcc(core|-native|-toolset)?|gnu|devtoolset)"
@@ -42,7 +42,7 @@ class Walk:
     base: dict[str, str] = field(default_factory=dict)
     loaded: list[Loaded] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
-    stamps: dict[str, str] = field(default_factory=dict)
+    stamps: dict[str, Stamp | None] = field(default_factory=dict)
     """Of every file and folder that the result depends on, each taken before it was read."""
     _seen: set[str] = field(default_factory=set)
 

@@ -1,0 +1,9 @@
+"""What the resolver must know to name a generated folder, as it reads no file."""
+
+FOLDERS = "folders"
+"""Under $CUDAFIX_HOME: views and the other folders of links."""
+CACHES = "caches"
+"""Under $CUDAFIX_HOME: frameworks' caches, where their usual place cannot run code."""
+
+TEMPLATES_DIGEST = "731c1d2900c8"
+"""Of templates/view/*. It is part of the name of every folder that holds one; a test recomputes it."""
