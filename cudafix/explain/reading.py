@@ -94,8 +94,10 @@ def utf8_blocks(stream: BufferedIOBase, name: str) -> Iterator[bytes]:
     for magic, (what, hint) in _NOT_LOGS.items():
         if first.startswith(magic):
             raise InputError(f"{name} is {what}, not a log", hint)
-    encoding = encoding_of(first)
-    if encoding.startswith("utf-8"):
+    # Whole units of UTF-16 and UTF-32, also of a log that was cut off.
+    encoding = encoding_of(first[: min(len(first) // 4 * 4, MARGIN)])
+    # Programs mix encodings in one log, and only its ASCII is matched.
+    if not encoding.startswith(("utf_16", "utf_32")):
         return chain([first], blocks)
     decoder = codecs.getincrementaldecoder(encoding)("replace")
     return (decoder.decode(block).encode("utf-8", "replace") for block in chain([first], blocks))

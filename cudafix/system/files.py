@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import os
 import stat
@@ -10,13 +9,9 @@ from collections.abc import Iterator
 
 from cudafix.model.errors import CudafixError, InputError
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Short texts are too little to choose among all encodings by. Only the wide ones put zero bytes in ASCII.
+_NARROW = ["utf_8", "cp1252"]
+_WIDE = [*_NARROW, "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 def names_in(folder: str) -> list[str]:
@@ -42,16 +37,13 @@ def is_program(path: str) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
 
 
-def encoding_of(start: bytes) -> str:
-    """By byte-order mark, else by where ASCII's zero bytes fall in UTF-16, else UTF-8."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if start.startswith(mark):
-            return encoding
-    sample = start[:512]
-    for zeros, encoding in ((sample[1::2], "utf-16-le"), (sample[::2], "utf-16-be")):
-        if zeros.count(0) > len(zeros) * 0.7:
-            return encoding
-    return "utf-8"
+def encoding_of(content: bytes) -> str:
+    """The name of the codec that `content` was saved with."""
+    from charset_normalizer import from_bytes
+
+    # The library takes a log's colour escapes for a sign of the wrong encoding.
+    match = from_bytes(content.replace(b"\x1b", b" "), cp_isolation=_WIDE if b"\0" in content else _NARROW).best()
+    return match.encoding if match else "utf_8"
 
 
 def read_user_text(path: str, what: str, limit: int) -> str:
@@ -63,10 +55,7 @@ def read_user_text(path: str, what: str, limit: int) -> str:
         raise InputError(f"cannot read {what} {path}: {error.strerror}") from None
     if len(content) > limit:
         raise InputError(f"{what} {path} is over the limit of {limit / 2**20:g} MiB")
-    try:
-        return content.decode(encoding_of(content))
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
+    return content.decode(encoding_of(content), "replace").removeprefix("\ufeff")
 
 
 @contextlib.contextmanager

@@ -46,6 +46,12 @@ FORMS = {
     "box": each_line(lambda line: f"\u2502 {line:40} \u2502", 40),
     **{f"cut-at-{width}": cut(width) for width in (7, 53, 80)},
     **{name: LOG.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
+    **{
+        f"colour-in-{name}": ("\x1b[31m" + LOG.replace(" ", " \x1b[0m") + " " * pad).encode(name)
+        for pad, name in enumerate(("utf-8", "ascii", "utf-16-le", "utf-16-be"))
+    },
+    "utf-16-cut-off": f"{LOG}end".encode("utf-16")[:-1],
+    "stray-bytes": b"\x81\xff\0\0" + LOG.encode(),
     **{module.__name__: module.compress(LOG.encode("utf-16")) for module in (gzip, bz2, lzma)},
     **{f"bz2-level-{level}": bz2.compress(LOG.encode(), level) for level in (1, 8)},
     "text-that-starts-like-bz2": f"BZh9 {LOG}".encode(),
