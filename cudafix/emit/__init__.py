@@ -45,6 +45,9 @@ def refuse_unless_file(output: str | None) -> None:
 
 
 def script_path(plan: Plan, home: str, text: str, extension: str) -> str:
-    """Named by Python, target and content, so that no run ever changes what a job is about to source."""
+    """The default path of a script, named by its Python, target and content.
+
+    That way no run ever changes what a job is about to source.
+    """
     served = (plan.python and plan.python.prefix, plan.target.driver, plan.target.sms, plan.ready)
     return os.path.join(home, SCRIPTS, f"{digest(repr(served), 8)}-{digest(text, 8)}.{extension}")

@@ -88,8 +88,11 @@ def _calls(setting: Edit) -> Iterator[tuple[str, ...]]:
 
 
 def summary(plan: Plan) -> str:
-    parts = [f"CUDA {short(plan.toolkit.version)}"] if plan.toolkit else []
-    parts += [plan.compiler.label] if plan.compiler else []
+    parts = []
+    if plan.toolkit:
+        parts.append(f"CUDA {short(plan.toolkit.version)}")
+    if plan.compiler:
+        parts.append(plan.compiler.label)
     return f"{' and '.join(parts) or 'CUDA settings'} for {', '.join(plan.ready)}"
 
 

@@ -29,7 +29,7 @@ def load(record: type[T], path: str) -> T | None:
 
 
 def load_all(record: type[T], home: str, kind: str) -> dict[str, T]:
-    """By path."""
+    """Every readable record of one kind, by the path of its file."""
     paths = (os.path.join(home, kind, name) for name in names_in(os.path.join(home, kind)) if name.endswith(".json"))
     return {path: found for path in paths if (found := load(record, path))}
 

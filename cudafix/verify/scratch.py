@@ -48,7 +48,10 @@ def scratch(home: str) -> Iterator[Scratch]:
 
 
 def _first_usable(kind: str, home: str, *, must_build: bool) -> str:
-    """Under our own folder; in a temporary one where that is read-only, as on some compute nodes."""
+    """Make a fresh folder for this run and return it.
+
+    It goes under our own folder, or in a temporary one where that is read-only, as on some compute nodes.
+    """
     refusals = []
     for parent in (os.path.join(home, kind), os.environ.get("TMPDIR") or "/tmp", "/var/tmp", "/dev/shm"):
         try:

@@ -14,7 +14,7 @@ HEADER = "# Written by cudafix apply, from the same solve as pixi.lock.\n"
 
 
 def conda_lock(packages: Sequence[Package], platform: str) -> str:
-    """In JSON's syntax, which is also YAML."""
+    """The text of a conda-lock.yml for these packages, in JSON's syntax, which is also YAML."""
     urls = "\n".join(package.url for package in packages)
     channels = dict.fromkeys(package.url.rsplit("/", 2)[0] for package in packages)
     metadata = {

@@ -35,7 +35,7 @@ class Manifest:
 
 
 def compose(recipe: Recipe, channels: Sequence[str], existing: str | None = None, path: str = "pixi.toml") -> Manifest:
-    """`existing` is the text at `path`, if there is such a file."""
+    """The manifest that holds the recipe as our feature. `existing` is the text at `path`, if there is one."""
     if existing is None or not existing.strip():
         channels = tuple(channels) or (DEFAULT_CHANNEL,)
         values = {"CHANNELS": _quoted(channels), "PLATFORM": _quoted(recipe.platform)}
@@ -104,7 +104,7 @@ def _signature(document: Mapping[str, Any]) -> str:
 
 
 def _channels_in_use(document: Mapping[str, Any], workspace: Mapping[str, Any]) -> tuple[str, ...]:
-    """Those of an earlier run, else the workspace's own name for conda-forge, which may be a mirror."""
+    """The channels of an earlier run, else the workspace's own name for conda-forge, which may be a mirror."""
 
     def named(table: Mapping[str, Any]) -> list[str]:
         listed = table.get("channels")
@@ -116,7 +116,9 @@ def _channels_in_use(document: Mapping[str, Any], workspace: Mapping[str, Any]) 
 
 
 def _appended(text: str, addition: str, newline: str) -> str:
-    return text + newline * (1 if text.endswith("\n") else 2) + addition.replace("\n", newline)
+    if not text.endswith("\n"):
+        text += newline
+    return text + newline + addition.replace("\n", newline)
 
 
 def _replaced(text: str, document: Mapping[str, Any], feature: str, newline: str, path: str) -> str:

@@ -61,7 +61,7 @@ class Pixi:
 
 
 def cache_folder(home: str, env: Mapping[str, str]) -> str:
-    """The user's choice, else our own, from where packages can be hard-linked."""
+    """Where pixi keeps downloads: the user's choice, else our own folder, from which they can be hard-linked."""
     chosen = env.get("PIXI_CACHE_DIR") or env.get("RATTLER_CACHE_DIR")
     return os.path.abspath(chosen) if chosen else os.path.join(home, DOWNLOADS)
 
@@ -71,7 +71,7 @@ def own_pixi(home: str) -> str:
 
 
 def find_pixi(home: str, env: Mapping[str, str], channels: Sequence[str], say: Say) -> Pixi:
-    """The one on PATH if it will do, else our own, fetched the first time."""
+    """The pixi on PATH if it is new enough, else our own, which is fetched the first time."""
     inherited = {name: value for name, value in env.items() if name not in _NOT_INHERITED}
     ours = {"PIXI_CACHE_DIR": cache_folder(home, env), "PIXI_COLOR": "never", "PIXI_NO_PROGRESS": "true"}
     if not (env.get("PIXI_HOME") or os.path.exists(os.path.join(user_home(env) or "/", ".pixi"))):

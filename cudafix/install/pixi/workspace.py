@@ -38,7 +38,7 @@ class Workspace:
         return os.path.join(self.folder, name)
 
     def read(self, name: str) -> str | None:
-        """Exactly, so that it can be written back; None if there is no such file."""
+        """The exact text of one of the workspace's files, so that it can be written back; None if it is absent."""
         path = self.path(name)
         if not os.path.lexists(path):
             return None
@@ -65,10 +65,9 @@ class Workspace:
     def up_to_date(self, manifest: Manifest) -> Installed | None:
         """What is installed, if that is all that the manifest asks for. It needs neither pixi nor a network."""
         installed = installed_in(self.home, self.folder)
-        is_current = installed and self.is_locked_for(manifest) and installed.solve == self._solve()
-        return (
-            installed if installed and is_current and not prefix.damaged(installed.prefix, installed.packages) else None
-        )
+        if installed is None or not self.is_locked_for(manifest) or installed.solve != self._solve():
+            return None
+        return None if prefix.damaged(installed.prefix, installed.packages) else installed
 
     @contextlib.contextmanager
     def turn(self, say: Say) -> Iterator[IO[bytes]]:
@@ -130,7 +129,7 @@ class Workspace:
         self, pixi: Pixi, manifest: Manifest, recipe: Recipe, packages: Sequence[Package], log: IO[bytes], say: Say
     ) -> Installed:
         described = pixi.ask("find the environment's folder", ["info", *self._named])["environments_info"]
-        root = next(one["prefix"] for one in described if one["name"] == manifest.environment)
+        root = next(info["prefix"] for info in described if info["name"] == manifest.environment)
         stems = tuple(package.stem for package in packages)
         absent, cache = prefix.damaged(root, stems), pixi.env["PIXI_CACHE_DIR"]
         sizes = {package.stem: package.size_bytes or 0 for package in packages if package.stem in absent}

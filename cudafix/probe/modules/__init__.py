@@ -55,11 +55,11 @@ def probe_modules(
     walk = Walk(tool, extra_names)
     walk.explore(env)
     # The fewer modules it takes, the more it is this one that gives the part.
-    loads = sorted(walk.loaded, key=lambda one: len(path_entries(one.env, "LOADEDMODULES")))
-    places = {path: one for one in reversed(loads) for path, _ in pointed_at(_given(one, walk.base))}
+    loads = sorted(walk.loaded, key=lambda load: len(path_entries(load.env, "LOADEDMODULES")))
+    places = {path: load for load in reversed(loads) for path, _ in pointed_at(_given(load, walk.base))}
     toolkits, nvccs = _toolkits(places, walk.base, machine)
     finds = ModuleFinds(toolkits, nvccs, _compilers(loads, walk.base, machine), walk.failures)
-    added = (folder for one in loads for folder in _added(one, walk.base, "PATH"))
+    added = (folder for load in loads for folder in _added(load, walk.base, "PATH"))
     keep_finds(home, key, finds, stamps_of([*places, *added, *_files_of(finds)]) | walk.stamps)
     return finds
 
@@ -86,7 +86,7 @@ def _toolkits(
 def _compilers(loads: Sequence[Loaded], base: Mapping[str, str], machine: str) -> tuple[Compiler, ...]:
     # GCCcore and GCC give one compiler, but only GCC brings its binutils.
     givers: dict[str, Loaded] = {}
-    for loaded in sorted(loads, key=lambda one: not _binutils(one, base)):
+    for loaded in sorted(loads, key=lambda load: not _binutils(load, base)):
         for folder in _added(loaded, base, "PATH"):
             givers.setdefault(folder, loaded)
 
@@ -94,7 +94,7 @@ def _compilers(loads: Sequence[Loaded], base: Mapping[str, str], machine: str) -
         loaded = givers[folder]
         # Not its LIBRARY_PATH or CPATH, which the script does not carry over.
         env = {**base, **{name: loaded.env.get(name, "") for name in ("PATH", "LD_LIBRARY_PATH")}}
-        return [_with_needs(one, loaded, base) for one in compilers_among([], [folder], env, machine)]
+        return [_with_needs(compiler, loaded, base) for compiler in compilers_among([], [folder], env, machine)]
 
     return tuple(compiler for found in child.parallel(in_folder, givers) for compiler in found)
 
@@ -133,7 +133,7 @@ def _resolved(listing: str) -> dict[str, str]:
 
 def _files_of(finds: ModuleFinds) -> Iterator[str]:
     for toolkit in finds.toolkits:
-        yield from (toolkit.root, toolkit.nvcc, *(one.path for one in (*toolkit.includes, *toolkit.libraries)))
+        yield from (toolkit.root, toolkit.nvcc, *(listing.path for listing in (*toolkit.includes, *toolkit.libraries)))
         yield from filter(None, (toolkit.libdevice, toolkit.programs.get("ptxas"), toolkit.programs.get("cicc")))
     for compiler in finds.compilers:
         yield from filter(None, (compiler.cc, compiler.cxx, *compiler.needed_programs, *compiler.needed_libraries))

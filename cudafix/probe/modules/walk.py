@@ -60,7 +60,9 @@ class Walk:
             base = self.tool.after(base, "purge")[0] or base
         system = os.defpath.split(":")
         others = (entry for entry in variables.absolute_entries(base, "PATH") if entry not in system)
-        bare = [entry for entry in others if not any(os.path.exists(f"{entry}/{one}") for one in ("nvcc", "gcc", "as"))]
+        bare = [
+            entry for entry in others if not any(os.path.exists(f"{entry}/{tool}") for tool in ("nvcc", "gcc", "as"))
+        ]
         kept = {name: value for name, value in base.items() if name not in _DROPPED}
         # Lmod counts the entries of each search path, and would put the dropped ones back.
         kept = {name: value for name, value in kept.items() if not re.match(r"__LMOD_REF_COUNT_(?!MODULEPATH)", name)}
@@ -73,11 +75,15 @@ class Walk:
             listed = child.parallel(lambda pair: [(pair[0], name) for name in self._available(*pair)], unseen)
             frontier, refused = self._load([job for jobs in listed for job in jobs])
             # Lmod does not load a prerequisite by itself, but its error names it.
-            again = [(one, name) for name, said in refused for one in _named_in(said, self.loaded)[:1]]
+            again = [
+                (prerequisite, name) for name, said in refused for prerequisite in _named_in(said, self.loaded)[:1]
+            ]
             frontier += self._load(again)[0]
 
     def _claim(self, parent: Loaded) -> list[str]:
-        folders = [one for one in variables.absolute_entries(parent.env, "MODULEPATH") if one not in self._seen]
+        folders = [
+            folder for folder in variables.absolute_entries(parent.env, "MODULEPATH") if folder not in self._seen
+        ]
         self._seen.update(folders)
         return folders
 
@@ -99,11 +105,14 @@ class Walk:
         found = {folder: self._nominees(folder) for folder in folders}
         names = list(dict.fromkeys(name for names in found.values() for name in names))
         stems = sorted({os.path.dirname(name) or name for name in names})
-        visible = self.tool.visible(parent.env, [one for one in found if found[one]], stems) if names else None
+        visible = self.tool.visible(parent.env, [folder for folder in found if found[folder]], stems) if names else None
         return [name for name in names if visible is None or name in visible]
 
     def _nominees(self, folder: str) -> list[str]:
-        """By listing folders, which unlike `module spider` reads no modulefile."""
+        """The modules in a folder that may give a toolkit or a compiler.
+
+        They are found by listing folders, which unlike `module spider` reads no modulefile.
+        """
         categories = {name.partition("/")[0] for name in self.extra_names if "/" in name}
         entries = self._entries(folder, "")
         for category in [name for name in entries if _CATEGORY.fullmatch(name) or name in categories]:
@@ -134,4 +143,4 @@ class Walk:
 
 def _named_in(error: str, loaded: Sequence[Loaded]) -> list[Loaded]:
     words = set(re.findall(r"[\w./+-]*\w", error.partition("loaded")[2]))
-    return [one for one in reversed(loaded) if words & {one.chain[-1], os.path.dirname(one.chain[-1])}]
+    return [module for module in reversed(loaded) if words & {module.chain[-1], os.path.dirname(module.chain[-1])}]
