@@ -31,8 +31,10 @@ if TYPE_CHECKING:
         CudafixError as CudafixError,
         InputError as InputError,
     )
+    from cudafix.model.finding import Finding as Finding
+    from cudafix.model.fix import Action as Action
     from cudafix.model.host import Host as Host
-    from cudafix.model.plan import Finding as Finding, Plan as Plan
+    from cudafix.model.plan import Plan as Plan
     from cudafix.model.report import Check as Check, NodeReport as NodeReport, Report as Report
     from cudafix.verify import VerifyOptions as VerifyOptions
 
@@ -52,8 +54,10 @@ _EXPORTS = {
     "model.binary": ("Inspection",),
     "model.cause": ("Cause",),
     "model.errors": ("BlockedError", "CudafixError", "InputError"),
+    "model.finding": ("Finding",),
+    "model.fix": ("Action",),
     "model.host": ("Host",),
-    "model.plan": ("Finding", "Plan"),
+    "model.plan": ("Plan",),
     "model.report": ("Check", "NodeReport", "Report"),
     "verify": ("VerifyOptions",),
 }

@@ -20,7 +20,7 @@ from dataclasses import dataclass, replace
 from fixtures import ensure
 
 import cudafix
-from cudafix.data.releases import releases
+from cudafix.data.tables import shipped_tables
 from cudafix.model.arch import Arch
 from cudafix.system.templates import template_path
 
@@ -55,7 +55,7 @@ def trials(host: cudafix.Host, toolkit: str, compilers: Sequence[str]) -> Iterat
         forced = "" if plan.ready else f"NVCC_PREPEND_FLAGS= NVCC_APPEND_FLAGS=-ccbin={compiler} "
         build = f'{forced}nvcc -O2 -arch=sm_80 "$@" -o program && ./program maps'
         yield "pairs", Trial(toolkit, compiler, bool(plan.ready), script, ["sh", "-c", build, "sh", *SOURCES])
-    for sm in sorted({Arch.parse(code).sm for row in releases() for code in row.gpu_codes.split()}):
+    for sm in sorted({Arch.parse(code).sm for row in shipped_tables().releases for code in row.gpu_codes.split()}):
         script, plan = script_and_verdict(host, replace(options, gpus=[f"sm_{sm}"]), working)
         accepted = sm in [arch.sm for arch in plan.archs]
         command = ["nvcc", "-cubin", f"-arch=sm_{sm}", SOURCES[1]]

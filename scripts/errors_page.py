@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from cudafix.data.causes import cause_table
-from cudafix.model.plan import SOURCE_THE_SCRIPT
+from cudafix.model.fix import SOURCE_THE_SCRIPT
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/errors.md"
 _START = "<!-- scripts/errors_page.py writes this table from cudafix/data/causes.json. -->\n"
@@ -25,7 +25,9 @@ def with_table(page: str) -> str:
 
 def _cell(text: str) -> str:
     """Advice as Markdown, with the script by its short name."""
-    text = re.sub(f"^{re.escape(SOURCE_THE_SCRIPT)}", "The script", text).replace(SOURCE_THE_SCRIPT, "the script")
+    text = re.sub(f"^{re.escape(SOURCE_THE_SCRIPT.text)}", "The script", text).replace(
+        SOURCE_THE_SCRIPT.text, "the script"
+    )
     return re.sub(r"[|*<$]", r"\\\g<0>", text)
 
 

@@ -23,6 +23,9 @@ def id_positions(trees):
     positions = defaultdict(set)
     for node in (node for tree in trees for node in tree.body):
         if isinstance(node, ast.ClassDef):
+            for method in (part for part in node.body if isinstance(part, ast.FunctionDef)):
+                after_self = [argument.arg for argument in method.args.args[1:]]
+                positions[f"{node.name}.{method.name}"] |= {at for at, name in enumerate(after_self) if name in HOLDERS}
             names = [field.target.id for field in node.body if isinstance(field, ast.AnnAssign)]
         elif isinstance(node, ast.FunctionDef):
             names = [argument.arg for argument in node.args.args]
@@ -74,7 +77,7 @@ def ids_given(tree, positions):
     for scope in tree.body:
         bound = shared | bindings(scope)
         for call in (node for node in ast.walk(scope) if isinstance(node, ast.Call)):
-            wanted = positions.get(getattr(call.func, "id", None) or getattr(call.func, "attr", None), ())
+            wanted = positions.get(ast.unparse(call.func)) or positions.get(getattr(call.func, "attr", None), ())
             given = [argument for at, argument in enumerate(call.args) if at in wanted]
             given += (keyword.value for keyword in call.keywords if keyword.arg in HOLDERS)
             yield from (text for node in given for text in texts_behind(node, bound, set()) if ID.fullmatch(text))
@@ -93,6 +96,7 @@ def test_every_id_in_the_source_is_in_the_table():
     "planted",
     [
         'Finding("no-such-id", "error", "", "")',
+        'Block.of("no-such-id", "", fix)',
         'replace(check, cause="no-such-id" if slow else None)',
         '_T = {1: ("no-such-id", "x")}\ndef f():\n  what, fix = _T.get(1)\n  return Objection("a-rule", what, fix)',
         'def g():\n  return "no-such-id", 1\ndef f():\n  what, _ = g()\n  return Block("nvcc", what)',

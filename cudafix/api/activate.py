@@ -43,7 +43,7 @@ class Activation:
     def __repr__(self) -> str:
         """A notebook prints it, so one line."""
         states = ", ".join(f"{name} {status}" for name, status in self.plan.consumers.items())
-        return f"<cudafix: {states}{'; restart the kernel' * bool(self.too_late)}>"
+        return f"<cudafix: {states}{'; restart the kernel' if self.too_late else ''}>"
 
 
 def activate(options: Options | None = None) -> Activation:
@@ -82,7 +82,7 @@ def _libraries_to_load(planned: Planned) -> Iterator[str]:
         yield from (f"{os.path.dirname(libcuda.path)}/{name}" for name in _DRIVER_PARTS if name in libcuda.companions)
     wheels = (tree.lib for tree in host.python.wheels) if host.python else ()
     yield from (f"{lib.path}/{name}" for lib in wheels for name in lib.sonames if stem(name) == "libnvJitLink")
-    runtime = (folder for folder in plan.folders if os.path.basename(folder.path).startswith("runtime-"))
+    runtime = (folder for folder in plan.folders if folder.kind == "runtime")
     links = {name: path for folder in runtime for name, path in folder.links.items()}
     wanted = (*_OPENED_BY_NAME, *_MATH_LIBRARIES * ("cupy" in plan.ready))
     yield from (path for library in wanted for name, path in links.items() if stem(name) == library)

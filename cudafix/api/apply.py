@@ -9,16 +9,17 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from cudafix.api.emit import write_script
-from cudafix.api.plan import Environment, Planned, plan_in_full
+from cudafix.api.plan import Environment, Planned, or_ours, plan_in_full
 from cudafix.api.retry import MAX_SETS, Attempt, replanned, try_sets
 from cudafix.inputs.options import Options, as_typed
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_FAILED, EXIT_OK
+from cudafix.model.finding import Block
 from cudafix.model.json_records import SCHEMA, to_json
-from cudafix.model.plan import Block, Plan
+from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.model.report import Report
-from cudafix.model.request import Outcome
-from cudafix.resolve.installable.recipes import is_installable
+from cudafix.model.reporter import Reporter
+from cudafix.model.request import Preference
 from cudafix.state.memory import note_kept_file, recall, remember_target
 from cudafix.verify import VerifyOptions
 
@@ -64,7 +65,7 @@ class Applied:
         if self.provided is None:
             return self.plan.blocks
         is_whole = self.provided.recipe.frameworks
-        return () if is_whole else tuple(block for block in self.plan.blocks if not is_installable(block))
+        return () if is_whole else tuple(block for block in self.plan.blocks if not block.is_installable)
 
     def to_json(self) -> dict[str, Any]:
         report, provided = self.report or Report(()), self.provided
@@ -96,7 +97,8 @@ def apply_fix(
     say: Callable[[str], None] = lambda line: None,
 ) -> Applied:
     """What `cudafix apply` does. `say` is given each line of progress."""
-    run = _Run(options or Options(), verify or VerifyOptions(deep=True), dict(os.environ) if env is None else env, say)
+    reporter = Reporter(say)
+    run = _Run(options or Options(), verify or VerifyOptions(deep=True), or_ours(env), reporter)
     if pixi is None:
         return run.finish(run.check(run.plan(), None), shell)
     from cudafix.api import provision
@@ -104,8 +106,8 @@ def apply_fix(
     wishes = provision.read_wishes(pixi.folder, pixi.frameworks, pixi.channels)
     planned = run.plan()
     if pixi.dry_run:
-        return Applied(planned.plan, provided=provision.preview(planned, wishes, say))
-    supply = provision.provide(planned, wishes, run.env, say, install=pixi.install)
+        return Applied(planned.plan, provided=provision.preview(planned, wishes, reporter))
+    supply = provision.provide(planned, wishes, run.env, reporter, install=pixi.install)
     if not pixi.install:
         return Applied(planned.plan, provided=next(supply, None))
     # A whole environment is too large to download again on a guess.
@@ -117,7 +119,7 @@ class _Run:
     options: Options
     verify: VerifyOptions
     env: Environment
-    say: Callable[[str], None]
+    reporter: Reporter
     attempts: list[Attempt] = field(default_factory=list)
     provided: Provided | None = None
 
@@ -125,7 +127,7 @@ class _Run:
         return plan_in_full(self.options, self.env)
 
     def check(self, planned: Planned, provided: Provided | None) -> Attempt:
-        if made := try_sets(planned, self.attempts, self.verify, self.env, self.say):
+        if made := try_sets(planned, self.attempts, self.verify, self.env, self.reporter):
             self.attempts += made
             self.provided = provided
         return self.attempts[-1]
@@ -145,7 +147,7 @@ class _Run:
         host, request = planned.host, planned.request
         if provided.recipe.frameworks:
             # The target may have been one remembered for the other Python.
-            request = recall(replace(before.request, shared_prefixes=()), host)
+            request = recall(replace(before.request, installed_prefixes=()), host)
             # Left out of scope as CPU-only, a framework would pass unchecked; named, it is blocked.
             if absent := sorted({*provided.recipe.frameworks} - {"python", *planned.plan.consumers}):
                 request = replace(request, consumers=request.consumers or (*planned.plan.consumers, *absent))
@@ -153,9 +155,8 @@ class _Run:
         toolkit = next((one.root for one in host.toolkits if f"{one.root}/".startswith(inside)), None)
         compiler = next((one.path for one in host.compilers if one.path.startswith(f"{prefix}/")), None)
         outcomes = [one for one in request.outcomes if not (one.proven and toolkit and one.toolkit != toolkit)]
-        if toolkit and not any(one.proven for one in outcomes):
-            outcomes.append(Outcome(toolkit, compiler or provided.recipe.variables.get("CXX"), True))
-        return replanned(host, replace(request, outcomes=tuple(outcomes)))
+        prefer = Preference(toolkit, compiler or provided.recipe.variables.get("CXX")) if toolkit else None
+        return replanned(host, replace(request, outcomes=tuple(outcomes), prefer=prefer))
 
     def finish(self, last: Attempt, shell: str) -> Applied:
         planned, script = last.planned, None
@@ -164,12 +165,5 @@ class _Run:
             remember_target(planned.request, planned.host)
             script = write_script(planned.plan, shell, env=self.env)
             note_kept_file(planned.request.home, script)
-        else:
-            # The set that was put first, as if proven, must not be called so.
-            picks = (
-                replace(pick, reason="tried last") if pick.reason.endswith("cudafix apply") else pick
-                for pick in planned.plan.picks
-            )
-            planned = replace(planned, plan=replace(planned.plan, picks=tuple(picks)))
         ruled_out = tuple(attempt for attempt in self.attempts if attempt.blamed)
         return Applied(planned.plan, last.report, script, ruled_out, self.provided)

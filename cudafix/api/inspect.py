@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from cudafix.api.plan import probe_host
 from cudafix.api.request import read_request
 from cudafix.binary.gpu_code import Contents, read_files, read_path
+from cudafix.data.tables import tables_for
 from cudafix.inputs.options import Options
 from cudafix.model.binary import Inspection
 from cudafix.model.errors import InputError
@@ -31,7 +32,10 @@ def inspect_binary(
     host = probe_host(options, env=env)
     contents = read or _read_package(path, host, env)
     target = target_of(host, recall(request, host), driver_in_use(host, host.env))
-    judged = (judge(binary, target) for binary in with_needs(contents, host, is_package=is_package))
+    judged = (
+        judge(binary, target, tables_for(request.settings))
+        for binary in with_needs(contents, host, is_package=is_package)
+    )
     telling = (
         one for one in judged if contents.is_one_file or one.binary.units or one.binary.unreadable or one.problems
     )

@@ -9,15 +9,17 @@ from functools import cache
 
 from cudafix.api.plan import Environment, Planned
 from cudafix.data import fact
+from cudafix.data.tables import tables_for
 from cudafix.inputs.options import absolute, split_items
 from cudafix.install.pixi.failures import UnsolvableError
 from cudafix.install.pixi.manifest import Manifest
-from cudafix.install.pixi.program import Pixi, Say, find_pixi, own_pixi
+from cudafix.install.pixi.program import Pixi, find_pixi, own_pixi
 from cudafix.install.pixi.workspace import Workspace
 from cudafix.install.space import looks_node_local
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.recipe import Recipe
 from cudafix.model.record import record
+from cudafix.model.reporter import Reporter
 from cudafix.model.versions import release
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.installable.frameworks import Framework, parse_frameworks, unfit_build
@@ -71,50 +73,52 @@ def _channel(text: str) -> str:
     return text
 
 
-def preview(planned: Planned, wishes: Wishes, say: Say) -> Provided | None:
+def preview(planned: Planned, wishes: Wishes, reporter: Reporter) -> Provided | None:
     """What would be tried first. It reads files and changes none."""
-    for recipe in _candidates(planned, wishes, say)[:1]:
+    for recipe in _candidates(planned, wishes, reporter)[:1]:
         workspace = _workspace(planned, wishes, recipe)
         return Provided(recipe, workspace.folder, workspace.manifest_for(recipe, wishes.channels))
     return None
 
 
-def provide(planned: Planned, wishes: Wishes, env: Environment, say: Say, *, install: bool) -> Iterator[Provided]:
+def provide(
+    planned: Planned, wishes: Wishes, env: Environment, reporter: Reporter, *, install: bool
+) -> Iterator[Provided]:
     """Each recipe that the channel can supply, best first, locked and installed only when it is asked for."""
-    candidates = _candidates(planned, wishes, say)
+    candidates = _candidates(planned, wishes, reporter)
     if candidates and looks_node_local(folder := _workspace(planned, wishes, candidates[0]).folder, env):
-        say(f"cudafix: warning: {folder} looks local to this node; for a cluster, give --dir a shared folder")
+        reporter.warn(f"{folder} looks local to this node; for a cluster, give --dir a shared folder")
 
     @cache
     def program(channels: tuple[str, ...]) -> Pixi:
-        return find_pixi(planned.request.home, env, channels, say)
+        return find_pixi(planned.request.home, env, channels, reporter.say)
 
     lacking: dict[str | None, str] = {}
-    reasons: list[str] = []
+    refusals: list[tuple[Recipe, UnsolvableError]] = []
     supplied = False
     for recipe in (recipe for recipe in candidates if recipe.cuda not in lacking):
         workspace = _workspace(planned, wishes, recipe)
         try:
-            with workspace.turn(say) as log, workspace.restored_on_failure():
+            with workspace.turn(reporter.say) as log, workspace.restored_on_failure():
                 manifest = workspace.manifest_for(recipe, wishes.channels)
                 installed = found = workspace.up_to_date(manifest)
                 if installed:
-                    say(f"{recipe.label}: already installed in {installed.prefix}")
+                    reporter.say(f"{recipe.label}: already installed in {installed.prefix}")
                 else:
                     pixi = program(manifest.channels)
                     if install and not supplied and workspace.would_replace(manifest):
-                        say(
-                            f"cudafix: warning: this changes {workspace.folder} in place, under the scripts that use it"
-                        )
-                    say(f"Solving for {recipe.label}")
+                        reporter.warn(f"this changes {workspace.folder} in place, under the scripts that use it")
+                    reporter.say(f"Solving for {recipe.label}")
                     packages = workspace.lock(pixi, manifest, recipe.platform, log)
-                    if unfit := unfit_build(recipe, packages):
-                        raise UnsolvableError(unfit)
-                    installed = workspace.install(pixi, manifest, recipe, packages, log, say) if install else None
+                    if unfit := unfit_build(recipe, packages, tables_for(planned.request.settings)):
+                        raise UnsolvableError(unfit, lacks="build")
+                    installed = (
+                        workspace.install(pixi, manifest, recipe, packages, log, reporter.say) if install else None
+                    )
         except UnsolvableError as error:
-            say("  the channel cannot supply that")
-            reasons.append(f"{recipe.label}: {error.message}")
-            if not error.blames_compiler:
+            reporter.say("  the channel cannot supply that")
+            refusals.append((recipe, error))
+            if error.lacks != "compiler":
                 lacking[recipe.cuda] = error.message
             continue
         supplied = True
@@ -123,20 +127,21 @@ def provide(planned: Planned, wishes: Wishes, env: Environment, say: Say, *, ins
         if found and wishes.folder:
             # Scripts and jobs may rely on it, so another recipe is not tried over it on a guess.
             return
-    if reasons and not supplied:
-        raise BlockedError(f"the channel has nothing that fits ({len(reasons)} tried)", _most_telling(reasons))
+    if refusals and not supplied:
+        raise BlockedError(f"the channel has nothing that fits ({len(refusals)} tried)", _most_telling(refusals))
 
 
-def _most_telling(reasons: Sequence[str]) -> str:
-    """That a CUDA release is absent says the least."""
-    return min(reasons, key=lambda reason: ("was built with" not in reason, "cuda-version" in reason))
+def _most_telling(refusals: Sequence[tuple[Recipe, UnsolvableError]]) -> str:
+    """The refusal that says the most: an unfit build first, and an absent CUDA release last."""
+    recipe, error = min(refusals, key=lambda pair: (pair[1].lacks != "build", pair[1].lacks == "cuda"))
+    return f"{recipe.label}: {error.message}"
 
 
-def _candidates(planned: Planned, wishes: Wishes, say: Say) -> list[Recipe]:
-    """What is proven or already locked comes first, so that a second run needs no network."""
+def _candidates(planned: Planned, wishes: Wishes, reporter: Reporter) -> list[Recipe]:
+    """The recipes to try, with what is proven or already locked first, so that a second run needs no network."""
     found = recipes(planned.host, planned.request, wishes.frameworks)
     if not (found and found[0].cuda):
-        say(_why_no_toolkit(planned))
+        reporter.say(_why_no_toolkit(planned))
     proven = {part for one in planned.request.outcomes if one.proven for part in (one.toolkit, one.compiler) if part}
 
     def rank(recipe: Recipe) -> tuple[bool, bool]:
@@ -164,7 +169,7 @@ def _why_no_toolkit(planned: Planned) -> str:
 
 
 def _workspace(planned: Planned, wishes: Wishes, recipe: Recipe) -> Workspace:
-    """The default folder is named by its manifest, so that no later run changes what a job relies on."""
+    """Where a recipe goes. The default is named by its manifest, so that no later run changes what a job uses."""
     home, folder = planned.request.home, wishes.folder
     if folder is None:
         kind = "-".join(recipe.frameworks) or (f"cuda-{recipe.cuda}" if recipe.cuda else "compiler")

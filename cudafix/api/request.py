@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Mapping
 
-from cudafix.data.amend import amend
+from cudafix.data.tables import tables_for
 from cudafix.inputs import options as parse
 from cudafix.inputs.options import Options
 from cudafix.inputs.settings_file import read_settings
@@ -15,6 +15,7 @@ from cudafix.model.cluster import ModuleFinds, Slurm
 from cudafix.model.environment import users_own
 from cudafix.model.errors import InputError
 from cudafix.model.host import Host
+from cudafix.model.reporter import Reporter
 from cudafix.model.request import Node, Request
 from cudafix.model.settings import Settings
 from cudafix.probe import probe
@@ -28,7 +29,7 @@ Environment = Mapping[str, str]
 def read_request(options: Options, env: Environment) -> Request:
     """Check every option and setting, before anything slow is done."""
     settings = read_settings(env)
-    amend(settings)
+    tables = tables_for(settings)
     toolkit, gcc = options.toolkit and options.toolkit.removesuffix("/bin/nvcc"), options.gcc
     if gcc and "clang" in gcc and "/" not in gcc:
         gcc = shutil.which(gcc, path=env.get("PATH", "")) or gcc
@@ -37,13 +38,15 @@ def read_request(options: Options, env: Environment) -> Request:
         consumers=parse.parse_consumers(options.consumers, CONSUMER_NAMES),
         toolkit=None if toolkit is None else parse.parse_pin("--toolkit", toolkit, "cuda"),
         gcc=None if gcc is None else parse.parse_pin("--gcc", gcc, r"gcc|g\+\+"),
-        driver=None if options.driver is None else parse.parse_driver(options.driver),
-        gpus=parse.parse_gpus(options.gpus),
+        driver=None if options.driver is None else parse.parse_driver(options.driver, tables),
+        gpus=parse.parse_gpus(options.gpus, tables),
         nodes=tuple(Node(path, read_snapshot(os.path.expanduser(path))) for path in options.hosts),
         force_arch=options.force_arch,
         preferred_toolkits=settings.preferred_toolkits,
         banned_toolkits=settings.banned_toolkits,
         slurm=_slurm(options, settings),
+        settings=settings,
+        flags=options.as_flags(),
     )
 
 
@@ -60,7 +63,7 @@ def _slurm(options: Options, settings: Settings) -> Slurm | None:
 
 
 def probe_here(options: Options, request: Request, env: Environment) -> Host:
-    settings = read_settings(env)
+    settings = request.settings
     search = [parse.absolute(folder) for folder in options.search]
     for folder in search:
         if not os.path.isdir(folder):
@@ -80,6 +83,7 @@ def probe_here(options: Options, request: Request, env: Environment) -> Host:
         search=search,
         compilers=list(filter(os.path.isfile, paths.values())),
         modules=_modules(options, settings, request.home, env),
+        tables=tables_for(settings),
     )
 
 
@@ -89,12 +93,14 @@ def _modules(options: Options, settings: Settings, home: str, env: Environment) 
     from cudafix.probe.modules import probe_modules
 
     names = settings.module_names
-    return probe_modules(users_own(env), home, extra_names=names, refresh=options.refresh, progress=options.progress)
+    return probe_modules(
+        users_own(env), home, extra_names=names, refresh=options.refresh, reporter=Reporter(options.progress)
+    )
 
 
 def with_slurm_nodes(options: Options, request: Request, host: Host, env: Environment, *, offline: bool) -> Request:
     from cudafix.api.cluster.snapshots import with_nodes
 
-    days = 0 if options.refresh else read_settings(env).snapshot_days
-    partitions, tell = parse.parse_partitions(options.partitions), options.progress or (lambda line: None)
-    return with_nodes(request, host, partitions, env, tell, days=days, offline=offline)
+    days = 0 if options.refresh else request.settings.snapshot_days
+    partitions = parse.parse_partitions(options.partitions)
+    return with_nodes(request, host, partitions, env, Reporter(options.progress), days=days, offline=offline)

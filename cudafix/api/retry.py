@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cudafix.api.plan import Environment, Planned
@@ -14,6 +14,7 @@ from cudafix.model.host import Host
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.model.report import Check, Report
+from cudafix.model.reporter import Reporter
 from cudafix.model.request import Outcome, Request
 from cudafix.resolve import resolve
 from cudafix.resolve.consumers import CONSUMERS
@@ -25,7 +26,7 @@ MAX_SETS = 5
 # What would have met any set: the moment, the GPU, the driver, the scheduler or the user's own code.
 _NOT_THE_SETS_CAUSE = re.compile(
     r"not-env-.*|check-timed-out|compiler-killed|disk-full|gpu-required|exclusive-compute-mode"
-    r"|cuda-visible-devices-wrong|driver-.*|kernel-module-.*|fabric-manager-.*|container-.*|slurm-.*"
+    r"|cuda-visible-devices-wrong|driver-.*|kernel-module-.*|fabric-manager-.*|container-.*"
     r"|(stub|compat|wsl-wrong)-libcuda.*|libcuda-not-on-path"
 )
 _NOT_THE_SETS_ERROR = re.compile(
@@ -112,13 +113,13 @@ def try_sets(
     earlier: Sequence[Attempt],
     verify: VerifyOptions,
     env: Environment,
-    say: Callable[[str], None],
+    reporter: Reporter,
 ) -> list[Attempt]:
     """The attempts after the `earlier` ones of this run, all of which failed."""
     attempts = list(earlier)
     while len(attempts) < MAX_SETS and (chosen := _next(planned, attempts)):
         if label := Attempt(chosen, Report(())).label:
-            say(f"Checking {label}")
+            reporter.say(f"Checking {label}")
         attempt = Attempt(chosen, prove(chosen, verify, env))
         attempts.append(attempt)
         if trial := attempt.trial:
@@ -126,11 +127,11 @@ def try_sets(
                 remember(chosen.request, chosen.host, trial)
             except CudafixError as error:
                 # Compute nodes may mount our folder read-only, which takes nothing from the checks.
-                say(f"cudafix: warning: this outcome will not be remembered: {error.message}")
+                reporter.warn(f"this outcome will not be remembered: {error.message}")
         if not attempt.blamed:
             break
         for check in attempt.blamed:
-            say(
+            reporter.say(
                 f"Ruled out, as {check.name} failed" + (f" [{check.cause}]" if check.cause else "") + f": {check.error}"
             )
     return attempts[len(earlier) :]
@@ -139,15 +140,23 @@ def try_sets(
 def _next(planned: Planned, attempts: Sequence[Attempt]) -> Planned | None:
     """The best plan with a set not yet tried in this run; None if it would serve less than the last."""
     tried = [trial.outcome for attempt in attempts if (trial := attempt.trial) and attempt.is_still_on(planned.host)]
-    known = planned.request.outcomes
-    if not tried and all(outcome.proven for outcome in known):
+    remembered = planned.request.outcomes
+    if not tried and all(outcome.proven for outcome in remembered):
         return planned
+    plans = (_with_outcomes(planned, outcomes) for outcomes in _strictest_first(tried, remembered))
+    best = max(plans, key=lambda candidate: len(candidate.plan.ready))
+    serves_as_many = not attempts or set(attempts[-1].planned.plan.ready) <= set(best.plan.ready)
+    return best if serves_as_many else None
+
+
+def _strictest_first(tried: Sequence[Outcome], remembered: Sequence[Outcome]) -> Iterator[list[Outcome]]:
+    """Lists of outcomes to plan by, each ruling out less than the one before."""
     # A toolkit that failed with two compilers gives way to the other toolkits.
-    counts = Counter(outcome.toolkit for outcome in tried)
+    failures = Counter(outcome.toolkit for outcome in tried)
     suspects = [
-        Outcome(root, None, False, "with two compilers") for root, count in counts.items() if root and count > 1
+        Outcome(root, None, False, "with two compilers") for root, count in failures.items() if root and count > 1
     ]
+    yield [*tried, *suspects, *remembered]
+    yield [*tried, *remembered]
     # What failed in an earlier run gets another try when nothing else is left.
-    choices = ([*tried, *suspects, *known], [*tried, *known], [*tried, *(one for one in known if one.proven)])
-    best = max((_with_outcomes(planned, outcomes) for outcomes in choices), key=lambda one: len(one.plan.ready))
-    return best if not attempts or set(attempts[-1].planned.plan.ready) <= set(best.plan.ready) else None
+    yield [*tried, *(outcome for outcome in remembered if outcome.proven)]

@@ -9,14 +9,14 @@ from typer import Option
 
 from cudafix.api.apply import Applied, PixiOptions, apply_fix
 from cudafix.cli.flags import Json, takes_options
-from cudafix.cli.hints import with_flags
-from cudafix.cli.output import print_json, show, tell
-from cudafix.cli.plan_text import block_lines, target_text
-from cudafix.cli.report_text import progress, report_lines
+from cudafix.cli.output import print_json, reporter, show, tell
+from cudafix.cli.plan_text import block_lines, suggested, target_text
+from cudafix.cli.report_text import report_lines
 from cudafix.cli.verify import RequireGpu, Timeout
 from cudafix.emit.calling_shell import choose_shell
 from cudafix.inputs.options import Options
 from cudafix.model.errors import InputError
+from cudafix.model.fix import APPLY_PIXI
 from cudafix.verify import VerifyOptions
 
 _WITH = "Install a new Python with this: torch, triton, numba, cupy or jax, as in torch==2.10. Repeatable."
@@ -50,20 +50,20 @@ def apply(
     if frameworks and options.python:
         raise InputError("--with installs a Python of its own, so it cannot serve --python", "Drop one of the two.")
     dialect = choose_shell(shell)
-    how = VerifyOptions(deep=not light, require_gpu=require_gpu, timeout=timeout, progress=progress)
-    applied = apply_fix(options, how, pixi=install if pixi else None, shell=dialect, say=tell)
+    how = VerifyOptions(deep=not light, require_gpu=require_gpu, timeout=timeout, progress=reporter.check)
+    applied = apply_fix(options, how, pixi=install if pixi else None, shell=dialect, say=reporter.say)
     if as_json:
         print_json(applied.to_json())
     elif dry_run and applied.provided:
         tell(f"For {applied.provided.folder}/pixi.toml, unless the channel lacks these versions:")
         sys.stdout.write(applied.provided.manifest.text)
-        tell(*with_flags(block_lines(applied.still_blocked), options))
+        tell(*block_lines(applied.still_blocked))
     else:
-        show(*with_flags(_result_lines(applied), options))
+        show(*_result_lines(applied, options))
     return applied.exit_status
 
 
-def _result_lines(applied: Applied) -> Iterator[str]:
+def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
     plan, provided = applied.plan, applied.provided
     yield f"Target  {target_text(plan.target)}"
     if provided:
@@ -81,7 +81,7 @@ def _result_lines(applied: Applied) -> Iterator[str]:
     if applied.ruled_out and not applied.script:
         yield from ("", "Ruled out", *(f"  {attempt.label}" for attempt in applied.ruled_out))
         if not provided:
-            yield from ("", "To install another set:  cudafix apply --pixi")
+            yield from ("", f"To install another set:  {suggested(APPLY_PIXI, options)}")
     if applied.script:
         served = f" for {', '.join(plan.ready)} only" if plan.blocks else ""
         yield from ("", f"To use it{served}:", f"source {shlex.quote(applied.script)}")

@@ -22,9 +22,9 @@ def consumers() -> list[str]:
 
 
 def gpus() -> list[str]:
-    from cudafix.data.releases import releases
+    from cudafix.data.tables import shipped_tables
 
-    codes = {code for row in releases() for code in row.gpu_codes.split() if code.isdecimal()}
+    codes = {code for row in shipped_tables().releases for code in row.gpu_codes.split() if code.isdecimal()}
     return [f"sm_{code}" for code in sorted(codes, key=int)]
 
 

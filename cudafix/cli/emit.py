@@ -12,26 +12,24 @@ from cudafix.api.plan import make_plan
 from cudafix.cli import completion
 from cudafix.cli.completion import FORMATS
 from cudafix.cli.flags import Json, takes_options
-from cudafix.cli.hints import with_flags
-from cudafix.cli.output import print_json, tell
-from cudafix.cli.plan_text import block_lines
+from cudafix.cli.output import print_json, reporter, tell
+from cudafix.cli.plan_text import block_lines, has_own_fix
 from cudafix.emit.calling_shell import choose_shell
 from cudafix.inputs.options import Options
 from cudafix.model.errors import EXIT_OK, BlockedError, InputError
 from cudafix.model.json_records import SCHEMA
-from cudafix.model.plan import SOURCE_THE_SCRIPT, Plan
+from cudafix.model.plan import Plan
 
 
 def lenient_plan(options: Options) -> Plan:
     """Serve what is ready and name the rest, unless the user asked for something that is blocked."""
     plan = make_plan(options)
-    tell(*list(with_flags(block_lines(plan.blocks), options))[1:])
+    tell(*list(block_lines(plan.blocks))[1:])
     if plan.blocks and (options.consumers or not plan.ready):
         raise BlockedError(f"cannot serve {', '.join(block.consumer for block in plan.blocks)}")
-    told = {SOURCE_THE_SCRIPT, *(block.fix for block in plan.blocks)}
     for finding in plan.findings:
-        if (finding.severity == "error" or finding.id == "node-not-probed") and finding.fix not in told:
-            tell(f"cudafix: warning: {finding.message} {finding.fix}")
+        if (finding.severity == "error" or finding.id == "node-not-probed") and has_own_fix(finding, plan):
+            reporter.warn(f"{finding.message} {finding.pasteable_fix}")
     return plan
 
 
@@ -74,7 +72,7 @@ def _modulefile(plan: Plan, language: str, output: str | None) -> str:
     folder, name = os.path.split(family)
     tell(f"Load it with:  module use {shlex.quote(folder)}; module load {shlex.quote(f'{name}/{version}')}")
     if closed := closed_folder(plan):
-        tell(f"cudafix: note: it points into {closed}, which others cannot enter. To publish it, move CUDAFIX_HOME.")
+        reporter.note(f"it points into {closed}, which others cannot enter. To publish it, move CUDAFIX_HOME.")
     return path
 
 
@@ -84,7 +82,7 @@ def _kernel(plan: Plan, output: str | None) -> str:
     folder = write_kernel(plan, output=output)
     if plan.python and not has_ipykernel(plan.python, os.environ):
         install = shlex.join([plan.python.executable, "-m", "pip", "install", "ipykernel"])
-        tell(f"cudafix: warning: the kernel will not start until you run: {install}")
+        reporter.warn(f"the kernel will not start until you run: {install}")
     if not output:
         tell(f"Install it with:  jupyter kernelspec install --user {shlex.quote(folder)}")
     return folder

@@ -41,7 +41,7 @@ def _contents(binary: Binary) -> Iterator[tuple[str, str]]:
     several = sum(binary.kernel_units.values()) > 1
     for label, kind in (("cubins", "cubin"), ("PTX", "ptx"), ("LTO IR", "lto")):
         names = [
-            code.name + f" (PTX {code.version})" * (kind == "ptx") + f" x{count}" * several
+            code.name + (f" (PTX {code.version})" if kind == "ptx" else "") + (f" x{count}" if several else "")
             for code, count in binary.counts(kind).items()
         ]
         if names or (binary.kernel_units and kind != "lto"):

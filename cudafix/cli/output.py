@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
+from cudafix.model.reporter import Reporter
+
 _COLOURS = {"error": 31, "failed": 31, "blocked": 31, "warning": 33, "built": 33, "ready": 32, "ran": 32}
 _STATUS_WORD = re.compile(rf"(?:^|(?<=  ))({'|'.join(_COLOURS)})(?=  |$)")
 
@@ -24,13 +26,16 @@ def _write(lines: Iterable[str], stream: TextIO) -> None:
 
 
 def show(*lines: str) -> None:
-    """The command's result, on stdout."""
+    """Print the command's result, on stdout."""
     _write(lines, sys.stdout)
 
 
 def tell(*lines: str) -> None:
-    """Progress, warnings and errors, on stderr."""
+    """Print progress, warnings and errors, on stderr."""
     _write(lines, sys.stderr)
+
+
+reporter = Reporter(tell)
 
 
 def print_json(value: object) -> None:

@@ -7,7 +7,6 @@ from typer import Option
 
 from cudafix.api.plan import make_plan
 from cudafix.cli.flags import Json, takes_options
-from cudafix.cli.hints import with_flags
 from cudafix.cli.output import print_json, show
 from cudafix.cli.plan_text import plan_lines
 from cudafix.inputs.options import Options
@@ -33,5 +32,5 @@ def plan(
     if as_json:
         print_json(made.to_json())
     else:
-        show(*with_flags(plan_lines(made, why=why), options))
+        show(*plan_lines(made, options, why=why))
     return made.exit_status or (EXIT_FAILED if check and made.has_errors else 0)

@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from cudafix.cli.output import table
+from cudafix.inputs.options import Options
 from cudafix.model.environment import Prepend, Remove, path_entries
-from cudafix.model.plan import SOURCE_THE_SCRIPT, Block, Plan, Target
+from cudafix.model.finding import Block, Finding
+from cudafix.model.fix import SOURCE_THE_SCRIPT, VERIFY, Fix, pasteable
+from cudafix.model.plan import Plan, Target
 
 
-def plan_lines(plan: Plan, *, why: bool = False) -> Iterator[str]:
+def plan_lines(plan: Plan, options: Options, *, why: bool = False) -> Iterator[str]:
     yield from table(_overview(plan), indent="")
     yield from _section("Findings", _findings(plan))
     yield from _section("Picked", [_pick(pick.part, pick.value, pick.reason) for pick in plan.picks])
@@ -23,7 +26,17 @@ def plan_lines(plan: Plan, *, why: bool = False) -> Iterator[str]:
         yield from _section("Rejected", table(rows) or ["  none"])
     yield from block_lines(plan.blocks)
     if plan.changes:
-        yield from ("", f"Next:  {SOURCE_THE_SCRIPT}", "Then:  cudafix verify")
+        yield from ("", f"Next:  {suggested(SOURCE_THE_SCRIPT, options)}", f"Then:  {suggested(VERIFY, options)}")
+
+
+def suggested(fix: Fix, options: Options) -> str:
+    """A fix's text with this run's flags in its command."""
+    return pasteable(fix.text, fix.action.carrying(options.as_flags()))
+
+
+def has_own_fix(finding: Finding, plan: Plan) -> bool:
+    """Whether a finding needs more than the script, and more than the fix of one of the plan's blocks."""
+    return not (finding.is_cured_by_script or any(finding.fix == block.fix for block in plan.blocks))
 
 
 def target_text(target: Target) -> str:
@@ -36,15 +49,18 @@ def target_text(target: Target) -> str:
 
 
 def block_lines(blocks: Sequence[Block]) -> Iterator[str]:
-    """Consumers that are blocked for one reason are told together."""
+    """Each block with its proof and fix. Consumers that are blocked for one reason are told together."""
     for _, group in groupby(blocks, key=lambda block: (block.headline, block.proof, block.fix)):
         *others, block = group
         subject = f"{block.consumer} is"
         if others:
             subject = f"{', '.join(other.consumer for other in others)} and {block.consumer} are"
         yield from ("", f"{subject} blocked: {block.headline}.")
-        yield from (f"  {line}" for line in block.proof)
-        yield from ("", f"{'Ask an admin to' if block.needs_admin else 'Fix without root'}:  {block.fix}")
+        yield from (f"  {block.pasteable(line)}" for line in block.proof)
+        yield from (
+            "",
+            f"{'Ask an admin to' if block.needs_admin else 'Fix without root'}:  {block.pasteable(block.fix)}",
+        )
 
 
 def _section(title: str, lines: Sequence[str]) -> list[str]:
@@ -65,12 +81,11 @@ def _overview(plan: Plan) -> list[tuple[str, str]]:
 
 def _findings(plan: Plan) -> list[str]:
     told_below = {(block.cause, block.fix) for block in plan.blocks}
-    fixes_told = {SOURCE_THE_SCRIPT, *(block.fix for block in plan.blocks)}
     lines = []
     for finding in (one for one in plan.findings if (one.id, one.fix) not in told_below):
         lines.append(f"  {finding.severity:7}  {finding.message} [{finding.id}]")
-        if finding.fix not in fixes_told:
-            lines.append(f"           {finding.fix}")
+        if has_own_fix(finding, plan):
+            lines.append(f"           {finding.pasteable_fix}")
     return lines if plan.findings else ["  none: the environment is sound as it stands"]
 
 
@@ -79,7 +94,7 @@ def _pick(part: str, value: str, reason: str) -> str:
 
 
 def _changes(plan: Plan) -> list[tuple[str, str]]:
-    """Variables that get one value share a row, and a search path shows only its edits."""
+    """A row for each change. Variables that get one value share a row, and a search path shows its edits."""
     edits = {name: list(_path_edits(plan, name)) for name in plan.changes}
     by_value: dict[str | None, list[str]] = {}
     for name in (name for name in plan.changes if not edits[name]):

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudafix.cli.output import table, tell
+from cudafix.cli.output import table
 from cudafix.cli.plan_text import block_lines
 from cudafix.model.plan import Plan
 from cudafix.model.report import Check, Report
 
 _SHOWN_LIBRARIES = ("libcuda", "libcudart", "libnvrtc", "libnvJitLink", "libnvvm", "libstdc++")
 _LONGEST_LINE = 400
-
-
-def progress(name: str, check: Check | None) -> None:
-    tell(f"{name}: {check.status} after {check.seconds:.1f} s" if check else f"{name}: started")
 
 
 def report_lines(report: Report, plan: Plan) -> Iterator[str]:

@@ -8,9 +8,8 @@ from typer import Option
 from cudafix.api.plan import plan_in_full
 from cudafix.api.verify import prove
 from cudafix.cli.flags import Json, takes_options
-from cudafix.cli.hints import with_flags
-from cudafix.cli.output import print_json, show
-from cudafix.cli.report_text import progress, report_lines
+from cudafix.cli.output import print_json, reporter, show
+from cudafix.cli.report_text import report_lines
 from cudafix.inputs.options import Options
 
 RequireGpu = Annotated[bool, Option("--require-gpu", help="Fail if the checks could only be built.")]
@@ -30,10 +29,10 @@ def verify(
     from cudafix.verify import VerifyOptions
 
     planned = plan_in_full(options, os.environ)
-    how = VerifyOptions(deep, require_gpu, timeout, progress)
+    how = VerifyOptions(deep, require_gpu, timeout, reporter.check)
     report = prove(planned, how, os.environ, current=current)
     if as_json:
         print_json(report.to_json())
     else:
-        show(*with_flags(report_lines(report, planned.plan), options))
+        show(*report_lines(report, planned.plan))
     return report.exit_status

@@ -8,7 +8,7 @@ from dataclasses import field
 from functools import cache
 from typing import Literal
 
-from cudafix.data import shipped
+from cudafix.data import load
 from cudafix.model.record import record
 
 
@@ -64,7 +64,7 @@ class CudaLibrary:
         return tuple(self.conda.get(str(min(cuda_major, newest)), ()))
 
 
-LIBRARIES = {name: CudaLibrary(name, **row) for name, row in shipped("libraries")["libraries"].items()}
+LIBRARIES = {name: CudaLibrary(name, **row) for name, row in load("libraries")["libraries"].items()}
 _BY_STEM = {stem: library for library in LIBRARIES.values() for stem in library.stems}
 # The longest first, so that libcusparseLt is not taken for libcusparse. No letter may follow: libcudaq is not ours.
 _ANY_STEM = re.compile(f"({'|'.join(sorted(_BY_STEM, key=len, reverse=True))})(?![a-z])")

@@ -7,10 +7,8 @@ import shlex
 from collections.abc import Iterator
 from itertools import groupby
 
-from cudafix.data.releases import lowest_driver, release_of
 from cudafix.model.environment import Assign, DropFlag, Edit, Prepend, Remove
 from cudafix.model.plan import Plan
-from cudafix.model.versions import major
 from cudafix.system.templates import render
 
 _PLAIN = re.compile(r"[\w./:+-]+", re.ASCII)
@@ -29,19 +27,6 @@ def header(plan: Plan) -> list[str]:
         f"Target: driver {target.driver or 'unknown'}, {gpus}.",
         *([f"Python: {plan.python.executable}"] if plan.python else []),
     ]
-
-
-def oldest_driver(plan: Plan) -> int | None:
-    """The first driver branch that can run what the script serves."""
-    torch = plan.python.torch if plan.python and "torch" in plan.ready else None
-    releases = (plan.toolkit.version if plan.toolkit else None, torch.cuda if torch else None)
-    branches = [branch for cuda in releases if cuda and (branch := lowest_driver(cuda))]
-    needs_jit = any(not any(arch.cubin_runs_on(sm) for arch in plan.archs) for sm in plan.target.sms)
-    if plan.toolkit and needs_jit and (row := release_of(plan.toolkit.version)):
-        branches.append(major(row.driver))
-    # With a forward-compatibility libcuda the target's own kernel module is older, and that is no fault.
-    planned_for = [major(plan.target.driver)] if plan.target.driver else []
-    return min([max(branches), *planned_for]) if branches else None
 
 
 def _could_shadow_wheels(plan: Plan) -> bool:
@@ -110,7 +95,7 @@ class Sh(Shell):
 
     def _lines(self, plan: Plan) -> Iterator[str]:
         yield from super()._lines(plan)
-        if lowest := oldest_driver(plan):
+        if lowest := plan.oldest_driver:
             yield comment("warns on a machine whose driver is too old for all this")
             yield self._line(["needs_driver", str(lowest)])
 

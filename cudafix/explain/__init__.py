@@ -10,8 +10,8 @@ from cudafix.explain.ranking import rank
 from cudafix.explain.reading import BLOCK, pieces, utf8_blocks
 from cudafix.explain.scanning import Hit, scan
 from cudafix.model.cause import Cause
+from cudafix.model.finding import Finding
 from cudafix.model.host import Host
-from cudafix.model.plan import Finding
 
 
 def explain_text(text: str, host: Host | None = None, findings: Iterable[Finding] = ()) -> list[Cause]:

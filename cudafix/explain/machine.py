@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import field
 
-from cudafix.data.releases import ptx_label, reads_ptx, runs_cubins
+from cudafix.data.tables import runs_cubins, shipped_tables
 from cudafix.model import driver as codes, variables
 from cudafix.model.arch import Arch
+from cudafix.model.finding import Finding
 from cudafix.model.host import Host
-from cudafix.model.plan import Finding
 from cudafix.model.record import record
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, short
@@ -138,8 +138,9 @@ def _toolkit(host: Host, toolkit: Toolkit | None) -> Iterator[Fact]:
         yield f"{toolkit.layout}-toolkit-layout", f"the toolkit at {toolkit.root} has the {toolkit.layout} layout"
     if cuda and not runs_cubins(cuda, toolkit.version):
         yield "driver-too-old", f"{name} is in use, and the driver supports up to CUDA {cuda}"
-    elif cuda and not reads_ptx(cuda, toolkit.version):
-        fact = f"{name} writes {ptx_label(toolkit.version)}; the driver reads up to {ptx_label(cuda)} (CUDA {cuda})"
+    elif cuda and not shipped_tables().reads_ptx(cuda, toolkit.version):
+        label = shipped_tables().ptx_label
+        fact = f"{name} writes {label(toolkit.version)}; the driver reads up to {label(cuda)} (CUDA {cuda})"
         yield "ptx-too-new-for-driver", fact
     if len({short(toolkit.part_versions.get(part, toolkit.version)) for part in ("cicc", "ptxas")}) > 1:
         yield "ptx-too-new-for-ptxas", f"the nvvm and ptxas of {toolkit.root} differ in version"

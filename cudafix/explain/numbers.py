@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from cudafix.data import load
-from cudafix.data.releases import lowest_driver, release_of, releases
+from cudafix.data.tables import shipped_tables
 from cudafix.model.arch import Arch
 from cudafix.model.host import Host
 from cudafix.model.versions import major, release, short
@@ -36,7 +36,7 @@ def clues_from(values: Values) -> set[str]:
         )
     if "cuda" in values:
         found.add("cuda-13" if major(values["cuda"]) >= 13 else "before-cuda-13")
-        if "gcc" in values and (row := release_of(values["cuda"])):
+        if "gcc" in values and (row := shipped_tables().release_of(values["cuda"])):
             found.add("gcc-over-limit" if int(values["gcc"]) > row.max_gcc else "gcc-within-limit")
     return found
 
@@ -77,15 +77,15 @@ def _ptx(values: Values, reader: str) -> Iterator[str]:
 
 def _releases_of_ptx(ptx: str) -> list[str]:
     old = load("explain/history")["cuda_of_old_ptx"]
-    return [old[ptx]] if ptx in old else [row.cuda for row in releases() if row.ptx == ptx]
+    return [old[ptx]] if ptx in old else [row.cuda for row in shipped_tables().releases if row.ptx == ptx]
 
 
 def _releases_with(code: str) -> list[str]:
-    return [row.cuda for row in releases() if row.has_toolkit and code in row.gpu_codes.split()]
+    return [row.cuda for row in shipped_tables().releases if row.has_toolkit and code in row.gpu_codes.split()]
 
 
 def _was_dropped(code: str) -> bool:
-    newest = releases()[-1]
+    newest = shipped_tables().releases[-1]
     lowest = min(Arch.parse(known).sm for known in newest.gpu_codes.split())
     return Arch.parse(code).sm < lowest or (bool(_releases_with(code)) and code not in newest.gpu_codes.split())
 
@@ -93,31 +93,31 @@ def _was_dropped(code: str) -> bool:
 def _came_after(code: str, cuda: str | None) -> bool:
     """Some codes, such as sm_101, came and went, so a toolkit can be too old or too new for them."""
     known = _releases_with(code)
-    return bool(cuda and known and known[0] != releases()[0].cuda and release(cuda) < release(known[0]))
+    return bool(cuda and known and known[0] != shipped_tables().releases[0].cuda and release(cuda) < release(known[0]))
 
 
 def _architecture(code: str, cuda: str | None) -> Iterator[str]:
     known = _releases_with(code)
     if known and _was_dropped(code) and not _came_after(code, cuda):
         yield f"The last CUDA that builds sm_{code} is {known[-1]}."
-    elif known and known[0] != releases()[0].cuda:
+    elif known and known[0] != shipped_tables().releases[0].cuda:
         yield f"sm_{code} needs CUDA {known[0]} or newer."
 
 
 def _gcc(values: Values) -> Iterator[str]:
     if "gcc_limit" in values:
         limit = int(values["gcc_limit"])
-        newer = next((row.cuda for row in releases() if row.max_gcc > limit), None)
+        newer = next((row.cuda for row in shipped_tables().releases if row.max_gcc > limit), None)
         yield f"This nvcc takes gcc up to {limit}" + (
             f"; gcc {limit + 1} needs CUDA {newer} or newer." if newer else "."
         )
-    elif "gcc-over-limit" in clues_from(values) and (row := release_of(values["cuda"])):
+    elif "gcc-over-limit" in clues_from(values) and (row := shipped_tables().release_of(values["cuda"])):
         yield f"CUDA {row.cuda} takes gcc up to {row.max_gcc}; these headers are gcc {values['gcc']}'s."
 
 
 def _wanted_major(number: str, host: Host | None) -> str:
     text = f"The library belongs to CUDA {number}"
-    if driver := lowest_driver(number):
+    if driver := shipped_tables().lowest_driver(number):
         text += f", which needs driver {driver} or newer"
     torch = host and host.python and host.python.torch
     if torch and torch.cuda and release(torch.cuda)[0] != int(number):

@@ -6,43 +6,81 @@ import os
 import re
 import shlex
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from cudafix.data import capability_of
-from cudafix.data.releases import cuda_of_driver, release_of, releases
+from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.driver import Gpu
 from cudafix.model.errors import InputError
+from cudafix.model.fix import Flags
+from cudafix.model.record import record
 from cudafix.model.versions import major
 
 _VERSION = r"(\d{1,4}(?:\.\d{1,4}){0,3})(?:\.[x*])?"
 
 
+@record
+class Flag:
+    """How the command line spells a field of Options."""
+
+    name: str
+    metavar: str | None
+    help: str
+    is_carried: bool = True
+    """The commands that a run suggests repeat it."""
+
+
+def _flag(default: Any, name: str, metavar: str | None, description: str, *, is_carried: bool = True) -> Any:
+    """A field that is also a flag. Its default tells its kind: None takes a value, () several, and False none."""
+    return field(default=default, metadata={"flag": Flag(name, metavar, description, is_carried)})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """One field for each option of `cudafix plan`, taking the same text."""
+    """One field for each option of `cudafix plan`, taking the same text. This is the table of planning flags."""
 
-    python: str | None = None
-    consumers: Sequence[str] = ()
-    search: Sequence[str] = ()
-    toolkit: str | None = None
-    gcc: str | None = None
-    driver: str | None = None
-    gpus: Sequence[str] = ()
-    hosts: Sequence[str] = ()
-    force_arch: bool = False
-    slurm: bool = False
-    partitions: Sequence[str] = ()
-    srun_args: Sequence[str] = ()
-    queue_wait: int | None = None
-    refresh: bool = False
+    python: str | None = _flag(None, "--python", "PATH", "The Python to serve. Default: the active environment's.")
+    consumers: Sequence[str] = _flag(
+        (), "--for", "NAME", "Serve only this: nvcc, torch, torch-ext, triton, numba, cupy or jax."
+    )
+    search: Sequence[str] = _flag(
+        (), "--search", "DIR", "Also look for toolkits and compilers in DIR and its children."
+    )
+    toolkit: str | None = _flag(None, "--toolkit", "VERSION|DIR", "Use this toolkit, or say why it cannot work.")
+    gcc: str | None = _flag(None, "--gcc", "VERSION|PATH", "Use this compiler, or say why it cannot work.")
+    driver: str | None = _flag(None, "--driver", "VERSION", "Plan for this driver, such as 535.183.01.")
+    gpus: Sequence[str] = _flag((), "--gpu", "GPU", "Plan for this GPU: 8.6, sm_86 or A100.")
+    hosts: Sequence[str] = _flag((), "--host", "FILE", "Plan for the machine in this snapshot from cudafix probe.")
+    force_arch: bool = _flag(False, "--force-arch", None, "Replace the GPU architectures that a build hard-codes.")
+    slurm: bool = _flag(False, "--slurm", None, "Plan for every GPU partition, by probing its nodes with srun.")
+    partitions: Sequence[str] = _flag((), "--partition", "NAME", "Plan for this Slurm partition.")
+    srun_args: Sequence[str] = _flag((), "--srun-arg", "ARG", "Pass this to srun, as in --srun-arg=--account=NAME.")
+    queue_wait: int | None = _flag(None, "--queue-wait", "SECONDS", "How long a job may queue; 60.")
+    refresh: bool = _flag(False, "--refresh", None, "Read the modules and probe the nodes again.", is_carried=False)
     progress: Callable[[str], None] | None = field(default=None, compare=False)
     """Called with a line whenever modules or nodes make the plan slow."""
 
     def __post_init__(self) -> None:
         as_typed(self)
+
+    def as_flags(self) -> Flags:
+        """The options that are set, as the words that would set them again."""
+        given = ((flag, getattr(self, name)) for name, flag in FLAGS.items() if flag.is_carried)
+        return {flag.name: tuple(_words(flag.name, value)) for flag, value in given if value}
+
+
+FLAGS: dict[str, Flag] = {option.name: option.metadata["flag"] for option in fields(Options) if option.metadata}
+"""The planning flags, by the field of Options that each fills."""
+
+
+def _words(flag: str, value: object) -> Iterator[str]:
+    if value is True:
+        yield flag
+        return
+    for text in value if isinstance(value, tuple) else [str(value)]:
+        yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]
 
 
 def as_typed(options: Any) -> None:
@@ -55,7 +93,7 @@ def as_typed(options: Any) -> None:
 
 
 def _plain(text: str) -> str:
-    """As pasted from a web page or a chat: odd spaces, full-width digits and quotes are undone."""
+    """The text without the odd spaces, full-width digits and quotes that a web page or a chat adds."""
     visible = "".join(c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf")
     return visible.strip().strip("\"'\u2018\u2019\u201c\u201d").strip()
 
@@ -77,35 +115,36 @@ def parse_consumers(values: Iterable[str], known: Sequence[str]) -> tuple[str, .
     return tuple(dict.fromkeys(names))
 
 
-def parse_driver(text: str) -> str:
+def parse_driver(text: str, tables: Tables) -> str:
     match = re.fullmatch(rf"[rv]?{_VERSION}", _plain(text).lower())
     hint = "Give it as nvidia-smi shows it, such as 535.183.01 or 535."
     if not match:
         raise InputError(f"--driver {text!r} is not a driver version", hint)
-    if row := release_of(match[1]):
+    if row := tables.release_of(match[1]):
         raise InputError(f"--driver {text} is a CUDA version", f"CUDA {row.cuda} came with driver {row.driver}.")
-    if cuda_of_driver(match[1]) is None:
-        raise InputError(f"--driver {text} is older than {major(releases()[0].driver)}, the oldest supported", hint)
+    if tables.cuda_of_driver(match[1]) is None:
+        oldest = major(tables.releases[0].driver)
+        raise InputError(f"--driver {text} is older than {oldest}, the oldest supported", hint)
     return match[1]
 
 
-def parse_gpus(values: Iterable[str]) -> tuple[Gpu, ...]:
+def parse_gpus(values: Iterable[str], tables: Tables) -> tuple[Gpu, ...]:
     # `8.0 8.6` is a list, as in TORCH_CUDA_ARCH_LIST; `rtx 4090` is one name.
     lists = (
         item.split() if re.fullmatch(r"(\d+\.\d\S* +)+\d+\.\d\S*", item) else [item] for item in split_items(values)
     )
-    return tuple(dict.fromkeys(_gpu(word) for words in lists for word in words))
+    return tuple(dict.fromkeys(_gpu(word, tables) for words in lists for word in words))
 
 
-def _gpu(text: str) -> Gpu:
+def _gpu(text: str, tables: Tables) -> Gpu:
     hint = "Give its compute capability (8.6, sm_86) or its name (A100, RTX 4090)."
     try:
         sm = Arch.parse(text).sm
     except ValueError:
-        if capability := capability_of(text):
+        if capability := tables.capability_of(text):
             return Gpu(text, capability)
         raise InputError(f"--gpu {text!r} is not a GPU that cudafix knows", hint) from None
-    known = {Arch.parse(code).sm for row in releases() for code in row.gpu_codes.split()}
+    known = {Arch.parse(code).sm for row in tables.releases for code in row.gpu_codes.split()}
     if sm not in known and sm < max(known):
         raise InputError(f"--gpu {text}: no GPU has that compute capability", hint)
     return Gpu(f"sm_{sm}", Arch(sm).dotted)
@@ -120,7 +159,7 @@ def parse_partitions(values: Iterable[str]) -> tuple[str, ...]:
 
 
 def parse_srun_args(values: Iterable[str]) -> tuple[str, ...]:
-    """`-A proj` may come as one value or as two."""
+    """The words for srun. `-A proj` may come as one value or as two."""
     words: list[str] = []
     for value in values:
         try:

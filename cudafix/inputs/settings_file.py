@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from cudafix.data import plain_gpu_name, shipped
-from cudafix.data.releases import Release
+from cudafix.data import load
+from cudafix.data.tables import Release, plain_gpu_name
 from cudafix.model.arch import Arch
 from cudafix.model.errors import InputError
 from cudafix.model.json_records import from_json
@@ -140,7 +140,7 @@ def _releases(key: str, value: Any, *_: object) -> tuple[dict[str, Any], ...]:
             raise InputError(f'{where} should be a table with a release, such as cuda = "13.4"')
         if unknown := row.keys() - {field.name for field in fields(Release)}:
             raise InputError(f"there is no setting {where}.{min(unknown)}")
-        known = {one["cuda"]: one for one in shipped("releases")["releases"]}.get(row["cuda"], {})
+        known = {one["cuda"]: one for one in load("releases")["releases"]}.get(row["cuda"], {})
         whole = from_json(Release, known | row, where)
         if not re.fullmatch(r"\d{2,3}[af]?( \d{2,3}[af]?)*", whole.gpu_codes):
             raise InputError(f'{where}.gpu_codes should be like "80 86 90 90a", not {whole.gpu_codes!r}')

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from cudafix.model.arch import Arch
 from cudafix.model.errors import EXIT_FAILED, EXIT_OK
+from cudafix.model.finding import Finding
+from cudafix.model.fix import Action
 from cudafix.model.json_records import SCHEMA, to_json
 from cudafix.model.plan import Target
 from cudafix.model.record import record
@@ -78,7 +80,7 @@ class Binary:
 
     @property
     def kernel_units(self) -> dict[Unit, int]:
-        """Less those with nothing to launch. A cubin says so more surely than the PTX beside it."""
+        """The units that have something to launch. A cubin says so more surely than the PTX beside it."""
         return {
             unit: count
             for unit, count in self.units.items()
@@ -110,16 +112,18 @@ class GpuVerdict:
     error: int | None = None
     cause: str | None = None
     fix: str | None = None
+    action: Action | None = None
 
 
 @record
-class Problem:
-    """Something other than its GPU code that keeps a binary from loading."""
+class Problem(Finding):
+    """A finding about a library that keeps a binary from loading."""
 
-    library: str
-    cause: str
-    message: str
-    fix: str
+    library: str = ""
+
+    @property
+    def cause(self) -> str:
+        return self.id
 
 
 @record
@@ -146,7 +150,8 @@ class Judged:
             **{name: getattr(self.worst, name) for name in ("verdict", "reason", "error", "cause", "fix")},
             "gpus": to_json(self.outcomes),
             "needs": to_json(binary.needs),
-            "problems": to_json(self.problems),
+            "action": to_json(self.worst.action),
+            "problems": [to_json(problem) | {"cause": problem.cause} for problem in self.problems],
         }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
+from cudafix.model.fix import Action
 from cudafix.model.record import record
 
 Needs = Literal["script", "install", "admin", "you"]
@@ -21,6 +22,7 @@ class Cause:
     """What the log's numbers mean, and what the machine says."""
     error: int = 1
     """Which of the log's errors this explains. Causes that share the number are alternatives."""
+    action: Action | None = None
 
     @property
     def is_environment(self) -> bool:

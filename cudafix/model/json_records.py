@@ -16,12 +16,15 @@ from cudafix.model.errors import InputError
 
 T = TypeVar("T")
 SCHEMA = 1
+UNLISTED = {"unlisted": True}
+"""The metadata of a field that JSON leaves out."""
 _JSON_NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 
 
 def to_json(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {field.name: to_json(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        listed = (field.name for field in dataclasses.fields(value) if "unlisted" not in field.metadata)
+        return {name: to_json(getattr(value, name)) for name in listed}
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, tuple | list):

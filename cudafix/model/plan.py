@@ -9,22 +9,13 @@ from cudafix.model.arch import Arch
 from cudafix.model.driver import Gpu
 from cudafix.model.environment import Edit
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_OK
+from cudafix.model.finding import Block, Finding, Rejection
 from cudafix.model.json_records import SCHEMA, to_json
 from cudafix.model.python import Python
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Toolkit
 
-Severity = Literal["error", "warning", "note"]
-SOURCE_THE_SCRIPT = 'source "$(cudafix emit)"'
 VIEW_MARKER = "cudafix-view.json"
-
-
-@record
-class Finding:
-    id: str
-    severity: Severity
-    message: str
-    fix: str
 
 
 @record
@@ -67,26 +58,6 @@ class Pick:
 
 
 @record
-class Rejection:
-    part: str
-    candidate: str
-    rule: str
-    reason: str
-
-
-@record
-class Block:
-    """Why a consumer cannot work: a short proof, and the smallest fix."""
-
-    consumer: str
-    cause: str
-    headline: str
-    proof: tuple[str, ...]
-    fix: str
-    needs_admin: bool = False
-
-
-@record
 class GeneratedFile:
     name: str
     template: str
@@ -104,6 +75,8 @@ class Folder:
     files: tuple[GeneratedFile, ...] = ()
     marker: dict[str, Any] = field(default_factory=dict)
     """What the probe needs to know of a view."""
+    kind: str = ""
+    """What it is for, such as `runtime` or `libcuda`."""
 
 
 @record
@@ -125,6 +98,8 @@ class Plan:
     findings: tuple[Finding, ...] = ()
     blocks: tuple[Block, ...] = ()
     rejections: tuple[Rejection, ...] = ()
+    oldest_driver: int | None = None
+    """The first driver branch that can run what the script serves."""
 
     @property
     def ready(self) -> list[str]:

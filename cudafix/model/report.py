@@ -6,6 +6,7 @@ from dataclasses import field, replace
 from typing import Any, Literal
 
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_FAILED, EXIT_OK
+from cudafix.model.fix import Action
 from cudafix.model.json_records import SCHEMA, to_json
 from cudafix.model.record import record
 
@@ -28,6 +29,7 @@ class Check:
     relative_error: float | None = None
     """The worst body's, against the float64 reference."""
     log: str | None = None
+    action: Action | None = None
 
 
 @record

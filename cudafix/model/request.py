@@ -6,8 +6,10 @@ from dataclasses import field
 
 from cudafix.model.cluster import Slurm
 from cudafix.model.driver import Gpu
+from cudafix.model.fix import Flags
 from cudafix.model.host import Host
 from cudafix.model.record import record
+from cudafix.model.settings import Settings
 from cudafix.model.versions import VersionText
 
 
@@ -35,6 +37,14 @@ class Outcome:
 
 
 @record
+class Preference:
+    """A set to try before any other that is not proven. The rules still judge it."""
+
+    toolkit: str
+    compiler: str | None = None
+
+
+@record
 class Request:
     home: str
     """Where views and scripts go."""
@@ -51,7 +61,8 @@ class Request:
     """Where the target came from, if not from this command's flags."""
     force_arch: bool = False
     outcomes: tuple[Outcome, ...] = ()
-    shared_prefixes: tuple[str, ...] = ()
+    prefer: Preference | None = None
+    installed_prefixes: tuple[str, ...] = ()
     """Folders that cudafix installed into, taken to exist on every node."""
     preferred_toolkits: tuple[str, ...] = ()
     """Versions or paths, best first."""
@@ -62,3 +73,6 @@ class Request:
     """The kinds of node that were asked for and that `nodes` lacks, and why."""
     outdated: dict[str, str] = field(default_factory=dict)
     """The kinds among `nodes` that were due to be probed again, and why they were not."""
+    settings: Settings = field(default_factory=Settings)
+    flags: Flags = field(default_factory=dict)
+    """This run's planning flags, which the commands of its fixes carry on."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from cudafix.data.tables import Tables, shipped_tables
 from cudafix.model.cluster import ModuleFinds
 from cudafix.model.environment import users_own
 from cudafix.model.host import Host
@@ -19,7 +20,7 @@ from cudafix.probe.loader import probe_loader
 from cudafix.probe.locations import searched_prefixes, toolkit_places
 from cudafix.probe.machine import probe_system
 from cudafix.probe.python import probe_python
-from cudafix.probe.toolkits import probe_toolkits
+from cudafix.probe.toolkits import probe_toolkits, with_gaps_filled
 from cudafix.probe.toolkits.ptxas_nvrtc import find_nvrtc, find_ptxas, with_toolkits_ptxas
 from cudafix.system.child import parallel
 from cudafix.system.files import is_program
@@ -33,6 +34,7 @@ def probe(
     compilers: Sequence[str] = (),
     modules: ModuleFinds | None = None,
     root: str = "/",
+    tables: Tables | None = None,
 ) -> Host:
     """Probe this machine as a program started with `env` would see it.
 
@@ -42,6 +44,7 @@ def probe(
     # Both views count: the environment as it stands is judged, and the one beneath is planned from.
     base = users_own(env)
     envs = [env] if base == env else [base, env]
+    known = tables or shipped_tables()
     behind = modules or ModuleFinds()
     system = probe_system(root)
     prefixes = searched_prefixes(search)
@@ -52,9 +55,9 @@ def probe(
         served = _with_ninja(probe_python({**base, "PATH": env.get("PATH", "")}, python), base, prefixes)
         places = toolkit_places(envs, prefixes, served, root)
         (toolkits, nvccs), ptxas = _together(
-            lambda: probe_toolkits(places, base, system.machine), lambda: find_ptxas(served, envs)
+            lambda: probe_toolkits(places, base, system.machine), lambda: find_ptxas(served, envs, known)
         )
-        toolkits = _with_module_toolkits(toolkits, behind.toolkits)
+        toolkits = tuple(with_gaps_filled(found, known) for found in _with_module_toolkits(toolkits, behind.toolkits))
         nvccs += tuple(nvcc for nvcc in behind.nvccs if nvcc.path not in places)
         return {
             "python": served,
@@ -67,7 +70,9 @@ def probe(
     parts: list[Callable[[], dict[str, Any]]] = [
         software,
         lambda: {
-            "driver": probe_driver(env, loader, [*prefixes, *(one.root for one in behind.toolkits)], system, root)
+            "driver": probe_driver(
+                env, loader, [*prefixes, *(one.root for one in behind.toolkits)], system, root, known
+            )
         },
         lambda: {"compilers": probe_compilers(envs, prefixes, compilers, python, system.machine, root)},
     ]

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cudafix.model.environment import HostCompilerFlag, after_sourcing, users_own
+from cudafix.model.finding import Finding
+from cudafix.model.fix import APPLY_PIXI
 from cudafix.model.host import Host
-from cudafix.model.plan import Finding, Plan
+from cudafix.model.plan import Plan
 from cudafix.model.request import Request
+from cudafix.model.versions import major
 from cudafix.resolve.choose.blocks import choose_set
 from cudafix.resolve.choose.nodes import with_cluster_notes
 from cudafix.resolve.choose.reasons import picks
@@ -17,14 +20,15 @@ from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import in_scope
 from cudafix.resolve.context import Context
 from cudafix.resolve.findings import diagnose
+from cudafix.resolve.records import Selection
 from cudafix.resolve.script.compose import compose_script
 from cudafix.resolve.target import compat_libraries
 
-NO_TOOLKIT = Finding(
+NO_TOOLKIT = Finding.of(
     "nvcc-not-installed",
     "note",
     "No CUDA toolkit is installed. The frameworks do not need one, but building CUDA code does.",
-    "cudafix apply --pixi",
+    APPLY_PIXI,
 )
 
 
@@ -36,11 +40,13 @@ def resolve(host: Host, request: Request) -> Plan:
     if not (request.consumers or request.toolkit or host.toolkits) and plan.ready:
         plan = _best_plan(base, frameworks)
         plan = replace(plan, findings=(*plan.findings, NO_TOOLKIT))
-    return with_cluster_notes(plan, host, request)
+    plan = with_cluster_notes(plan, host, request)
+    findings = tuple(finding.carrying(request.flags) for finding in plan.findings)
+    return replace(plan, findings=findings, blocks=tuple(block.carrying(request.flags) for block in plan.blocks))
 
 
 def _best_plan(base: Context, scope: Sequence[Consumer]) -> Plan:
-    """With the driver in use, or with a forward-compatibility one if that serves more consumers."""
+    """The plan with the driver in use, or with a forward-compatibility one if that serves more consumers."""
     plans = [_plan(base, scope)]
     if plans[0].blocks:
         for library in compat_libraries(base.host, base.target):
@@ -77,4 +83,19 @@ def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
         findings=diagnose(Context.of(host, context.request, host.env), scope, selection, blocks),
         blocks=blocks,
         rejections=rejections(context, scope, selection),
+        oldest_driver=_oldest_driver(context, selection),
     )
+
+
+def _oldest_driver(context: Context, selection: Selection) -> int | None:
+    """The first driver branch that can run what the script serves."""
+    toolkit, target = selection.toolkit, context.target
+    torch = context.torch if selection.serves("torch") else None
+    releases = (toolkit.version if toolkit else None, torch.cuda if torch else None)
+    branches = [branch for cuda in releases if cuda and (branch := context.tables.lowest_driver(cuda))]
+    needs_jit = any(not any(arch.cubin_runs_on(sm) for arch in selection.archs) for sm in target.sms)
+    if toolkit and needs_jit and (row := context.tables.release_of(toolkit.version)):
+        branches.append(major(row.driver))
+    # With a forward-compatibility libcuda the target's own kernel module is older, and that is no fault.
+    planned_for = [major(target.driver)] if target.driver else []
+    return min([max(branches), *planned_for]) if branches else None

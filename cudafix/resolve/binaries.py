@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from cudafix.data.releases import is_newer_than_data, lowest_driver, release_of, releases
+from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.binary import Binary, Code, GpuVerdict, Judged, Problem, Unit
+from cudafix.model.fix import SOURCE_THE_SCRIPT, Action, Fix
 from cudafix.model.libraries import CUDA_LIBRARY
-from cudafix.model.plan import SOURCE_THE_SCRIPT, Target
+from cudafix.model.plan import Target
 from cudafix.model.versions import major, release
 
 INSUFFICIENT_DRIVER, NO_KERNEL_IMAGE, UNSUPPORTED_PTX = 35, 209, 222
@@ -20,11 +21,11 @@ INSUFFICIENT_DRIVER, NO_KERNEL_IMAGE, UNSUPPORTED_PTX = 35, 209, 222
 _LARGE_LIBRARY = 10
 
 
-def judge(binary: Binary, target: Target) -> Judged:
-    return Judged(binary, tuple(_outcomes(binary, target)), tuple(_problems(binary)))
+def judge(binary: Binary, target: Target, tables: Tables) -> Judged:
+    return Judged(binary, tuple(_outcomes(binary, target, tables)), tuple(_problems(binary)))
 
 
-def _outcomes(binary: Binary, target: Target) -> list[GpuVerdict]:
+def _outcomes(binary: Binary, target: Target, tables: Tables) -> list[GpuVerdict]:
     units = {unit: count for unit, count in binary.kernel_units.items() if any(one.kind != "lto" for one in unit)}
     if binary.unreadable:
         return [GpuVerdict(None, "unknown", f"It {binary.unreadable}.")]
@@ -33,12 +34,15 @@ def _outcomes(binary: Binary, target: Target) -> list[GpuVerdict]:
         return [GpuVerdict(None, "unknown", lto if binary.kernel_units else "It holds no GPU kernels.")]
     if not target.sms:
         return [GpuVerdict(None, "unknown", "The GPU is unknown; name it with --gpu or --host.")]
-    outcomes = [_outcome(binary, units, sm, target) for sm in target.sms]
+    outcomes = [_outcome(binary, units, sm, target, tables) for sm in target.sms]
     rebuild = _rebuild(binary, target)
-    return [one if one.fix or one.verdict in ("runs", "unknown") else replace(one, fix=rebuild) for one in outcomes]
+    return [
+        one if one.fix or one.verdict in ("runs", "unknown") else replace(one, fix=rebuild.text, action=rebuild.action)
+        for one in outcomes
+    ]
 
 
-def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target) -> GpuVerdict:
+def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target, tables: Tables) -> GpuVerdict:
     gpu, total = f"sm_{sm}", sum(units.values())
     used: Counter[Code] = Counter()
     lacking = 0
@@ -51,7 +55,7 @@ def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target)
     cause = "torch-build-lacks-gpu-arch" if _is_torchs(binary) else "extension-built-for-other-arch"
     if not used:
         return GpuVerdict(gpu, "fails", f"It has no cubin or PTX that {gpu} can run.", NO_KERNEL_IMAGE, cause)
-    if refusal := _driver_refusal(binary, used, gpu, target):
+    if refusal := _driver_refusal(binary, used, gpu, target, tables):
         return refusal
     # NVIDIA's libraries hold units for each GPU and choose among them.
     if lacking and not CUDA_LIBRARY.match(os.path.basename(binary.path)):
@@ -61,9 +65,9 @@ def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target)
         return GpuVerdict(gpu, "fails", f"{reason}, so their kernels cannot be launched.", NO_KERNEL_IMAGE, cause)
     if ptx := _newest_ptx(used):
         reason = f"The driver compiles its {ptx.name} PTX for {gpu} at the first start, which is slow."
-        unsure = f" The driver is unknown, and must read {_ptx_label(ptx)}." * (not target.cuda)
+        unsure = "" if target.cuda else f" The driver is unknown, and must read {_ptx_label(ptx, tables)}."
         return GpuVerdict(gpu, "jit", reason + unsure)
-    others = " Its other units are for other GPUs." * (used.total() < total)
+    others = " Its other units are for other GPUs." if used.total() < total else ""
     return GpuVerdict(gpu, "runs", f"{gpu} runs its {used.most_common(1)[0][0].name} cubins.{others}")
 
 
@@ -77,70 +81,78 @@ def _newest_ptx(codes: Iterable[Code]) -> Code | None:
     return max((code for code in codes if code.kind == "ptx"), key=lambda code: code.ptx_version, default=None)
 
 
-def _driver_refusal(binary: Binary, used: Iterable[Code], gpu: str, target: Target) -> GpuVerdict | None:
-    ptx, limit, made_with = _newest_ptx(used), _ptx_limit(target), _cuda_major(binary)
+def _driver_refusal(
+    binary: Binary, used: Iterable[Code], gpu: str, target: Target, tables: Tables
+) -> GpuVerdict | None:
+    ptx, limit, made_with = _newest_ptx(used), _ptx_limit(target, tables), _cuda_major(binary, tables)
     unread = None
     if ptx and limit and ptx.ptx_version > limit:
-        unread = f"{gpu} needs its {_ptx_label(ptx)}, and this driver reads up to {limit[0]}.{limit[1]}"
+        unread = f"{gpu} needs its {_ptx_label(ptx, tables)}, and this driver reads up to {limit[0]}.{limit[1]}"
     if made_with and target.cuda and made_with > major(target.cuda):
         reason = f"It was built with CUDA {made_with}, and this driver supports up to {target.cuda}."
-        driver = lowest_driver(str(made_with))
-        fix = f"Rebuild it with CUDA {major(target.cuda)}" + f", or move to driver {driver} or newer" * bool(driver)
+        driver = tables.lowest_driver(str(made_with))
+        fix = f"Rebuild it with CUDA {major(target.cuda)}" + (
+            f", or move to driver {driver} or newer" if driver else ""
+        )
         also = f" Also, {unread} (error {UNSUPPORTED_PTX})." if unread else ""
-        return GpuVerdict(gpu, "fails", reason + also, INSUFFICIENT_DRIVER, "driver-too-old", f"{fix}.")
+        return GpuVerdict(gpu, "fails", reason + also, INSUFFICIENT_DRIVER, "driver-too-old", f"{fix}.", Action("user"))
     return GpuVerdict(gpu, "fails", f"{unread}.", UNSUPPORTED_PTX, "ptx-too-new-for-driver") if unread else None
 
 
-def _cuda_major(binary: Binary) -> int | None:
-    """Of the toolkit that built it: by its runtime if that is shared, else by its newest code."""
+def _cuda_major(binary: Binary, tables: Tables) -> int | None:
+    """The CUDA major that built a binary: by its runtime if that is shared, else by its newest code."""
     runtimes = (re.fullmatch(r"libcudart\.so\.([0-9]{1,2})(\.[0-9])?", name) for name in binary.linking.needed)
     if runtime := next(filter(None, runtimes), None):
         return int(runtime[1])
     codes = [code for unit in binary.units for code in unit]
-    writers = [_writer(code) for code in codes if code.kind == "ptx"]
+    writers = [_writer(code, tables) for code in codes if code.kind == "ptx"]
     return max(filter(None, [*(code.cuda_major for code in codes), *map(major, filter(None, writers))]), default=None)
 
 
-def _ptx_limit(target: Target) -> tuple[int, int] | None:
-    if target.cuda and is_newer_than_data(target.cuda):
+def _ptx_limit(target: Target, tables: Tables) -> tuple[int, int] | None:
+    if target.cuda and tables.is_newer_than_data(target.cuda):
         # Since 13.0, a release's PTX has had its own minor and a major that is lower by four.
         return major(target.cuda) - 4, release(target.cuda)[1]
-    row = release_of(target.cuda) if target.cuda else None
+    row = tables.release_of(target.cuda) if target.cuda else None
     return release(row.ptx) if row else None
 
 
-def _writer(ptx: Code) -> str | None:
-    return next((row.cuda for row in releases() if row.ptx == ptx.version), None)
+def _writer(ptx: Code, tables: Tables) -> str | None:
+    return next((row.cuda for row in tables.releases if row.ptx == ptx.version), None)
 
 
-def _ptx_label(ptx: Code) -> str:
-    return f"PTX {ptx.version}" + (f" (CUDA {writer})" if (writer := _writer(ptx)) else "")
+def _ptx_label(ptx: Code, tables: Tables) -> str:
+    return f"PTX {ptx.version}" + (f" (CUDA {writer})" if (writer := _writer(ptx, tables)) else "")
 
 
 def _is_torchs(binary: Binary) -> bool:
     return os.path.basename(binary.path).startswith("libtorch_")
 
 
-def _rebuild(binary: Binary, target: Target) -> str:
+def _rebuild(binary: Binary, target: Target) -> Fix:
     archs = [Arch(sm) for sm in target.sms]
     names = ", ".join(f"sm_{arch.code}" for arch in archs)
     if os.path.basename(binary.path) == "libtorch_cuda_linalg.so":
-        return f"Only some of torch.linalg uses these kernels. If you meet error 209 there, build torch for {names}."
+        text = f"Only some of torch.linalg uses these kernels. If you meet error 209 there, build torch for {names}."
+        return Fix.by_user(text)
     if _is_torchs(binary) or CUDA_LIBRARY.match(os.path.basename(binary.path)):
-        return f"Install a build that covers {names}; no variable changes a built wheel."
+        return Fix.by_user(f"Install a build that covers {names}; no variable changes a built wheel.")
     flags, listed = " ".join(arch.nvcc_flags[0] for arch in archs), ";".join(arch.torch for arch in archs)
     gpus = ",".join(arch.dotted for arch in archs)
-    script = SOURCE_THE_SCRIPT if target.local else f'source "$(cudafix emit --gpu {gpus})"'
-    return f'Rebuild it for {names}: after {script}, with TORCH_CUDA_ARCH_LIST="{listed}", or with nvcc {flags}'
+    script = SOURCE_THE_SCRIPT.text if target.local else f'source "$(cudafix emit --gpu {gpus})"'
+    text = f'Rebuild it for {names}: after {script}, with TORCH_CUDA_ARCH_LIST="{listed}", or with nvcc {flags}'
+    return Fix.by_user(text)
 
 
 def _problems(binary: Binary) -> Iterator[Problem]:
     for need in binary.needs:
         if need.found is None:
-            fix = f"Install it, and put its folder on LD_LIBRARY_PATH; {SOURCE_THE_SCRIPT} does so for its own toolkit."
+            script = SOURCE_THE_SCRIPT.text
+            fix = f"Install it, and put its folder on LD_LIBRARY_PATH; {script} does so for its own toolkit."
             cause = "libstdcxx-too-old" if need.name.startswith("libstdc++") else "cuda-library-not-found"
-            yield Problem(need.name, cause, f"It needs {need.name}, which the loader would not find.", fix)
+            message = f"It needs {need.name}, which the loader would not find."
+            yield Problem(cause, "error", message, fix, Action("user"), need.name)
         elif need.lacks:
             message = f"It needs {', '.join(need.lacks)}, which {need.found} does not have."
             fix = "Rebuild it with an older g++, or put its compiler's libstdc++ first on LD_LIBRARY_PATH."
-            yield Problem(need.name, "libstdcxx-too-old", message, fix)
+            yield Problem("libstdcxx-too-old", "error", message, fix, Action("user"), need.name)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from cudafix.model.arch import Arch
-from cudafix.model.plan import Finding, Pick
+from cudafix.model.finding import Block, Finding, Objection
+from cudafix.model.plan import Pick
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Objection, Obstacle, Selection
+from cudafix.resolve.records import Selection
 from cudafix.resolve.script.draft import Draft
 
 
@@ -40,7 +41,7 @@ class Consumer:
         """Why it is installed for the CPU alone. Then it is served only if asked for."""
         return None
 
-    def obstacles(self, context: Context) -> Iterable[Obstacle]:
+    def obstacles(self, context: Context) -> Iterable[Block]:
         """What blocks it whichever toolkit and compiler are picked."""
         return ()
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from cudafix.data import fact
+from cudafix.data.tables import Tables, tables_for
 from cudafix.model import variables
 from cudafix.model.driver import DriverLibrary
 from cudafix.model.host import Host
@@ -31,12 +32,18 @@ class Context:
     target: Target
     libcuda: DriverLibrary | None
     """The working driver library that programs are to load, if the target is this machine."""
+    judges_offers: bool = False
+    """The candidates are not installed yet, so no node can be expected to have them."""
 
     @classmethod
     def of(cls, host: Host, request: Request, env: Mapping[str, str], libcuda: DriverLibrary | None = None) -> Context:
         libcuda = libcuda or driver_in_use(host, env)
         target = target_of(host, request, libcuda)
         return cls(host, request, env, target, libcuda if target.local else None)
+
+    @cached_property
+    def tables(self) -> Tables:
+        return tables_for(self.request.settings)
 
     @property
     def python(self) -> Python | None:
@@ -83,7 +90,9 @@ class Context:
     def nvcc_host_compiler(self, toolkit: Toolkit) -> tuple[str, str]:
         """What a bare nvcc runs, and who says so."""
         named = variables.named_compilers(self.env)
-        sources = ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", *["NVCC_CCBIN"] * reads_nvcc_ccbin(toolkit)]
+        sources = ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"]
+        if reads_nvcc_ccbin(toolkit):
+            sources.append("NVCC_CCBIN")
         source = next(filter(named.__contains__, sources), None)
         return (named[source], source) if source else (toolkit.default_compiler or "gcc", "nvcc's default")
 
@@ -108,7 +117,7 @@ class Context:
 
     @cached_property
     def compilers_in_use(self) -> dict[str, str]:
-        """Likewise for compilers, by their `path`."""
+        """The compilers that the environment names, by their `path`, and what names each."""
         in_use: dict[str, str] = {}
         for name, value in {**variables.named_compilers(self.env), "PATH": "gcc"}.items():
             if compiler := self.compiler_named(value):
@@ -117,6 +126,7 @@ class Context:
 
 
 def libcuda_everywhere(context: Context) -> str | None:
+    """The path of a working libcuda that is the same on every machine of the target."""
     if context.libcuda:
         return context.libcuda.path
     # Nothing is loaded because a file says so: only nodes that cudafix probed itself are believed.

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from cudafix.data.releases import is_newer_than_data, ptx_label
 from cudafix.model import variables
 from cudafix.model.arch import Arch
-from cudafix.model.plan import SOURCE_THE_SCRIPT, Block, Finding
+from cudafix.model.finding import Block, Finding, fault, worst_first
+from cudafix.model.fix import APPLY_PIXI, FORCE_ARCH, VERIFY, Fix
 from cudafix.model.spelling import meant_variable
 from cudafix.model.versions import release, short
 from cudafix.resolve.choose.search import reservation
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import cpu_only_notes
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Selection, fault, worst_first
-from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
+from cudafix.resolve.records import Selection
+from cudafix.resolve.rules.archs import cause_of_unknown, driver_reads_ptx, sm_names
 from cudafix.resolve.rules.driver import driver_findings
 from cudafix.resolve.rules.library_path import loader_findings
 from cudafix.resolve.rules.other_toolkits import intrusion_faults
@@ -26,13 +25,14 @@ from cudafix.resolve.rules.other_toolkits import intrusion_faults
 def diagnose(
     standing: Context, scope: Sequence[Consumer], selection: Selection, blocks: Sequence[Block]
 ) -> tuple[Finding, ...]:
-    """Worst first, and each fault once however many consumers it hurts."""
+    """The findings, worst first, with each fault once however many consumers it hurts."""
     found = [
-        Finding(block.cause, "error", f"{block.consumer} is blocked: {block.headline}.", block.fix) for block in blocks
+        Finding.of(block.cause, "error", f"{block.consumer} is blocked: {block.headline}.", block.remedy)
+        for block in blocks
     ]
     # Before the same finding about the environment as it stands, whose fix would be the script.
     if doubt := reservation(standing, selection.consumers, selection.toolkit, selection.compiler):
-        found.append(Finding(doubt.cause, "warning", f"{doubt.reason}.", "Another compiler: cudafix apply --pixi"))
+        found.append(Finding.of(doubt.cause, "warning", f"{doubt.reason}.", APPLY_PIXI.worded("Another compiler: ")))
     found += driver_findings(standing)
     found += loader_findings(standing, wheels_matter=any(consumer.uses_wheels for consumer in scope))
     blocked = {block.consumer: block for block in blocks}
@@ -42,7 +42,11 @@ def diagnose(
         own = [] if obstacles and consumer.name in blocked else list(consumer.diagnose(standing))
         if block := blocked.get(consumer.name):
             # The script does not serve a blocked consumer, so it cannot be the fix.
-            own = [_with_fix(finding, block.fix) for finding in own if finding.id != block.cause]
+            own = [
+                finding.with_fix(block.remedy) if finding.is_cured_by_script else finding
+                for finding in own
+                if finding.id != block.cause
+            ]
         else:
             own += (fault(obstacle.cause, f"{obstacle.headline}.") for obstacle in obstacles)
         found += own
@@ -60,7 +64,9 @@ def _misspellings(context: Context) -> Iterator[Finding]:
     for name in context.env:
         if meant := meant_variable(name):
             message = f"{name} is set, and nothing reads it. It looks like a slip for {meant}."
-            yield Finding("misspelled-variable", "warning", message, "Correct it or remove it where you set it.")
+            yield Finding.of(
+                "misspelled-variable", "warning", message, Fix.by_user("Correct it or remove it where you set it.")
+            )
 
 
 def _about_the_users_flags(context: Context, selection: Selection) -> Iterator[Finding]:
@@ -69,20 +75,16 @@ def _about_the_users_flags(context: Context, selection: Selection) -> Iterator[F
     for name in variables.NVCC_FLAG_VARIABLES:
         asked = re.findall(r"(?<!\w)(?:sm|compute)_(\d{2,3}[af]?)\b", context.env.get(name, ""))
         if toolkit and toolkit.gpu_codes and (unknown := [code for code in asked if code not in toolkit.gpu_codes]):
-            is_old = Arch.parse(unknown[0]) < Arch.parse(toolkit.gpu_codes[0])
             message = f"{name} asks for sm_{unknown[0]}, which nvcc {short(toolkit.version)} cannot build."
-            cause = "arch-dropped-by-toolkit" if is_old else "toolkit-too-old-for-arch"
-            yield Finding(cause, "error", message, f"Take that flag out of {name}; the script keeps your flags.")
+            cause = cause_of_unknown(Arch.parse(unknown[0]).sm, toolkit.gpu_codes)
+            fix = f"Take that flag out of {name}; the script keeps your flags."
+            yield Finding.of(cause, "error", message, Fix.by_user(fix))
     for name in ("CC", "CXX") if selection.compiler else ():
         value = context.env.get(name, "")
         if " " in value.strip() and not context.which(value) and context.compiler_named(value):
             message = f"{name}={value} has more than a compiler's name. The script keeps only that, as nvcc needs."
             fix = "Put flags in CFLAGS or CXXFLAGS. For ccache, name its link, such as /usr/lib/ccache/gcc."
-            yield Finding("compiler-words-dropped", "note", message, fix)
-
-
-def _with_fix(finding: Finding, fix: str) -> Finding:
-    return replace(finding, fix=fix) if finding.fix == SOURCE_THE_SCRIPT else finding
+            yield Finding.of("compiler-words-dropped", "note", message, Fix.by_user(fix))
 
 
 def _about_the_set(context: Context, selection: Selection) -> Iterator[Finding]:
@@ -92,15 +94,16 @@ def _about_the_set(context: Context, selection: Selection) -> Iterator[Finding]:
     name = f"CUDA {short(toolkit.version)}"
     if choice.jit_only and not choice.kept:
         message = f"The build has no cubin for {sm_names(choice.jit_only)}; the driver will compile PTX at start."
-        yield Finding("toolkit-too-old-for-arch", "warning", message, "A newer toolkit: cudafix apply --pixi")
-    if driver_reads_ptx(context.target, toolkit.version) is False:
-        message = f"{name} is newer than the driver: its cubins run, its {ptx_label(toolkit.version)} does not."
-        fix = "For a build that sets its own architectures, add --force-arch."
-        yield Finding("toolkit-newer-than-driver", "note", message, fix)
-    if is_newer_than_data(toolkit.version):
+        yield Finding.of("toolkit-too-old-for-arch", "warning", message, APPLY_PIXI.worded("A newer toolkit: "))
+    if driver_reads_ptx(context, toolkit.version) is False:
+        ptx = context.tables.ptx_label(toolkit.version)
+        message = f"{name} is newer than the driver: its cubins run, its {ptx} does not."
+        fix = Fix("For a build that sets its own architectures, add --force-arch.", FORCE_ARCH)
+        yield Finding.of("toolkit-newer-than-driver", "note", message, fix)
+    if context.tables.is_newer_than_data(toolkit.version):
         message = f"{name} is newer than cudafix's data, so it is judged by what it says of itself."
-        yield Finding("toolkit-newer-than-data", "note", message, "Confirm with cudafix verify.")
+        yield Finding.of("toolkit-newer-than-data", "note", message, VERIFY.worded("Confirm with ", "."))
     headers = toolkit.part_versions.get("headers", toolkit.version)
     if release(headers) != release(toolkit.version):
         message = f"{name} at {toolkit.root} has the headers of {short(headers)}; Thrust and CUB may refuse that."
-        yield Finding("toolkit-parts-mixed", "warning", message, "Install its parts at one version.")
+        yield Finding.of("toolkit-parts-mixed", "warning", message, Fix.by_user("Install its parts at one version."))

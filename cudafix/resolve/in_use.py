@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from cudafix.model import variables
 from cudafix.model.arch import Arch
-from cudafix.model.plan import Finding, Severity
+from cudafix.model.finding import Finding, Severity, fault
 from cudafix.model.toolchain import Nvcc, Toolkit
 from cudafix.model.versions import short
 from cudafix.resolve.choose.search import compiler_objections, toolkit_objections
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import fault
 from cudafix.resolve.rules.archs import list_objection
 from cudafix.resolve.rules.toolchain import driver_shortfall
 
@@ -70,9 +69,9 @@ def compiler_faults(
 
 
 def arch_faults(context: Context, subject: str, archs: Sequence[Arch], toolkit: Toolkit | None) -> Iterator[Finding]:
-    if toolkit and (toolkit.forces_archs or driver_shortfall(context.target, toolkit.version)):
+    if toolkit and (toolkit.forces_archs or driver_shortfall(context, toolkit.version)):
         return
-    if objection := list_objection(archs, toolkit, context.target):
+    if objection := list_objection(archs, toolkit, context):
         yield fault(objection.cause, f"{subject} {objection.reason}.")
 
 

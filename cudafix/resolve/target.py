@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from cudafix.data.releases import cuda_of_driver
+from cudafix.data.tables import tables_for
 from cudafix.model.driver import DriverLibrary
 from cudafix.model.host import Host
 from cudafix.model.libraries import first_library
@@ -41,7 +41,7 @@ def target_of(host: Host, request: Request, libcuda: DriverLibrary | None) -> Ta
         gpu.sm for gpu in host.driver.gpus
     }
     if request.driver:
-        driver, cuda = request.driver, cuda_of_driver(request.driver)
+        driver, cuda = request.driver, tables_for(request.settings).cuda_of_driver(request.driver)
     elif local and libcuda and libcuda.cuda:
         cuda = libcuda.cuda
     glibc = _oldest(machine.system.glibc for machine in machines)
@@ -60,5 +60,5 @@ def _oldest(versions: Iterable[str | None]) -> str | None:
 
 
 def _origin(request: Request) -> str:
-    flags = ["--driver"] * bool(request.driver) + ["--gpu"] * bool(request.gpus)
+    flags = [flag for flag, given in (("--driver", request.driver), ("--gpu", request.gpus)) if given]
     return ", ".join([*(node.name for node in request.nodes), *flags]) or "this machine"

@@ -67,8 +67,8 @@ def recall(request: Request, host: Host) -> Request:
     holding = [trial for trial in _trials(request, host) if trial.parts == _parts(host, trial.outcome)]
     proven = [trial.outcome for trial in holding if trial.outcome.proven and _vouches_for(trial, request, host)][-1:]
     failed = [trial.outcome for trial in holding if _rules_out(trial, request, bool(proven))]
-    shared = (*request.shared_prefixes, *installed_prefixes(request.home))
-    return replace(request, outcomes=(*failed, *proven), shared_prefixes=shared)
+    shared = (*request.installed_prefixes, *installed_prefixes(request.home))
+    return replace(request, outcomes=(*failed, *proven), installed_prefixes=shared)
 
 
 def remember(request: Request, host: Host, trial: Trial) -> None:

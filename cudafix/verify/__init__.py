@@ -41,7 +41,10 @@ def verify(
     checks = [result for result in results if isinstance(result, Check)]
     if options.require_gpu:
         checks = [_unproven(check, not_run) if check.status == "built" else check for check in checks]
-    checks += (Check(one.consumer, "blocked", 0, one.headline, one.cause, one.fix) for one in plan.blocks)
+    checks += (
+        Check(block.consumer, "blocked", 0, block.headline, block.cause, block.fix, action=block.action)
+        for block in plan.blocks
+    )
     order = list(plan.consumers)
     consumer_of = {spec.name: spec.consumer for spec in specs}
     checks.sort(key=lambda check: (order.index(consumer_of.get(check.name, check.name)), check.name not in order))

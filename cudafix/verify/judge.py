@@ -60,7 +60,7 @@ def _loaded(mapped: Sequence[str]) -> dict[str, str]:
 
 def _explained(check: Check, output: str, result: Result, stage: str | None, diagnose: Diagnose) -> Check:
     if causes := diagnose(output):
-        return replace(check, error=causes[0].evidence, cause=causes[0].id, fix=causes[0].fix)
+        return replace(check, error=causes[0].evidence, cause=causes[0].id, fix=causes[0].fix, action=causes[0].action)
     first_error = _COMPILER_ERROR.search(output)
     last_line = output.strip().rpartition("\n")[2]
     line = (first_error[0] if first_error else result.failure or last_line).strip() or result.complaint

@@ -102,7 +102,7 @@ class Runner:
             "softening_squared": reference.SOFTENING_SQUARED,
             "deep": self.options.deep,
             "sms": self.plan.target.sms or [_ANY_GPU],
-            "has_libcuda": any("/libcuda-" in generated.path for generated in self.plan.folders),
+            "has_libcuda": any(generated.kind == "libcuda" for generated in self.plan.folders),
             "temporary_folder": self.env.get("TMPDIR") or "/tmp",
             "turns": os.path.join(self.space.folder, "gpu.lock") if exclusive else None,
         }

@@ -8,8 +8,10 @@ import pytest
 from cudafix import probe_host
 from cudafix.api import retry as retry
 from cudafix.api.retry import MAX_SETS, replanned, try_sets
+from cudafix.data.tables import shipped_tables
 from cudafix.inputs.options import Options, parse_gpus
 from cudafix.model.report import Check, Report
+from cudafix.model.reporter import SILENT
 from cudafix.model.request import Node, Request
 from cudafix.state.memory import recall, remember_target
 from cudafix.state.prefixes import Installed, register
@@ -97,7 +99,7 @@ def run(monkeypatch, planned):
             )
 
         monkeypatch.setattr(retry, "prove", prove)
-        attempts = try_sets(planned(*host, **request), [], VerifyOptions(), {}, print)
+        attempts = try_sets(planned(*host, **request), [], VerifyOptions(), {}, SILENT)
         return [picked(attempt.planned) for attempt in attempts]
 
     return apply
@@ -175,7 +177,12 @@ def test_a_proof_for_nvcc_says_nothing_of_extensions(run, planned):
 
 
 def test_a_gpu_node_finds_what_the_login_node_learnt(run, planned):
-    run(gcc_12_is_bad, replace(TWO_BY_TWO, driver=NO_GPU), driver="580.65.06", gpus=parse_gpus(["H100"]))
+    run(
+        gcc_12_is_bad,
+        replace(TWO_BY_TWO, driver=NO_GPU),
+        driver="580.65.06",
+        gpus=parse_gpus(["H100"], shipped_tables()),
+    )
     assert picked(planned()) == ("12.4", 11)
 
 

@@ -14,6 +14,7 @@ import pytest
 
 from cudafix.binary import fatbin
 from cudafix.binary.gpu_code import read_path
+from cudafix.data.tables import shipped_tables
 from cudafix.inputs.options import parse_gpus
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Target
@@ -49,13 +50,15 @@ def mutate(data, places, chance):
 def fuzz(rounds, folder, *seeds):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     chance, results, path = random.Random(6), Counter(), Path(folder, "mutant")
-    target = Target("580", "13.0", parse_gpus(["9.0"]))
+    target = Target("580", "13.0", parse_gpus(["9.0"], shipped_tables()))
     for data in (Path(seed).read_bytes() for seed in seeds):
         places = headers_of(data)
         for _ in range(int(rounds)):
             path.write_bytes(mutate(data, places, chance))
             try:
-                results.update(judge(one, target).to_json()["verdict"] for one in read_path(str(path)).binaries)
+                results.update(
+                    judge(one, target, shipped_tables()).to_json()["verdict"] for one in read_path(str(path)).binaries
+                )
             except InputError as error:
                 assert error.message.startswith(f"{path} ")
                 results["refused"] += 1

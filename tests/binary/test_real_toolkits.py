@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from cudafix.binary.gpu_code import read_path
-from cudafix.data.releases import release_of
+from cudafix.data.tables import shipped_tables
 
 from support import real
 
@@ -25,7 +25,7 @@ def names(binary):
 @pytest.mark.parametrize("version", ["12.0", "12.2", "12.4", "12.8", "12.9", "13.0", "13.2", "13.5"])
 def test_what_is_read_is_what_was_asked_for(builds_with, version):
     root = real.wheel_root("wheels-13.5") if version == "13.5" else real.fixture(f"conda-{version}")
-    builds, row = builds_with(root / "bin/nvcc"), release_of(version)
+    builds, row = builds_with(root / "bin/nvcc"), shipped_tables().release_of(version)
     cubins = [f"sm_{code}" for code in ("80", "90a", "100f", "120") if code in row.gpu_codes.split()]
     flags = [f"-gencode=arch=compute_{name[3:]},code={name}" for name in cubins]
     flags.append("-gencode=arch=compute_80,code=compute_80")

@@ -1,12 +1,13 @@
 """A command that cudafix suggests serves the same Python and target as the run that printed it."""
 
 import shlex
-from dataclasses import fields
 
 import pytest
 
-from cudafix.cli.hints import with_flags
+from cudafix.cli.plan_text import suggested
 from cudafix.inputs.options import Options
+from cudafix.model.finding import Block
+from cudafix.model.fix import APPLY_PIXI, VERIFY, Fix, whole_environment
 
 from support import real
 
@@ -15,25 +16,42 @@ TARGET = "--gpu 'rtx 4090' --srun-arg=-Ax"
 
 
 @pytest.mark.parametrize(
-    ("line", "completed"),
+    ("fix", "completed"),
     [
-        ("Then:  cudafix verify", f"Then:  cudafix verify --python '/my env' --for nvcc --gcc 12 {TARGET}"),
-        ("cudafix apply --pixi  (CUDA 12)", f"cudafix apply --pixi --python '/my env' --for nvcc {TARGET}  (CUDA 12)"),
-        ("cudafix apply --pixi --with torch", f"cudafix apply --pixi --with torch {TARGET}"),
-        ("cudafix emit --for torch-ext", f"cudafix emit --for torch-ext --python '/my env' --gcc 12 {TARGET}"),
-        ("cudafix apply --host a", "cudafix apply --python '/my env' --for nvcc --gcc 12 --gpu 'rtx 4090' --host a"),
-        ("Run cudafix emit inside the job", "Run cudafix emit inside the job"),
+        (
+            VERIFY.worded("Confirm with ", "."),
+            f"Confirm with cudafix verify --python '/my env' --for nvcc --gcc 12 {TARGET}.",
+        ),
+        (APPLY_PIXI.noting("CUDA 12"), f"cudafix apply --pixi --python '/my env' --for nvcc {TARGET}    (CUDA 12)"),
+        (whole_environment("torch"), f"cudafix apply --pixi --with torch {TARGET}"),
+        (Fix.command("repair", "python", "-m", "pip", "install", "ninja"), "python -m pip install ninja"),
+        (Fix.by_user("Run cudafix emit inside the job"), "Run cudafix emit inside the job"),
     ],
 )
-def test_a_suggestion_gets_the_flags_that_suit_it(line, completed):
-    assert list(with_flags([line], ASKED)) == [completed]
+def test_a_suggestion_gets_the_flags_that_suit_it(fix, completed):
+    assert suggested(fix, ASKED) == completed
 
 
-def test_every_option_that_changes_a_plan_is_carried():
-    def is_carried(name):
-        return list(with_flags(["  cudafix verify"], Options(**{name: "x"}))) != ["  cudafix verify"]
+def test_a_command_that_begins_another_is_completed_once():
+    fix = APPLY_PIXI.or_else(" or ", whole_environment("torch"))
+    block = Block.of("nvcc-not-installed", "", fix).carrying({"--python": ("--python", "p"), "--gpu": ("--gpu", "T4")})
+    assert (
+        block.pasteable(block.fix)
+        == "cudafix apply --pixi --python p --gpu T4 or cudafix apply --pixi --with torch --gpu T4"
+    )
 
-    assert {one.name for one in fields(Options) if not is_carried(one.name)} == {"refresh", "progress"}
+
+def test_what_can_be_installed_does_not_rest_on_the_wording():
+    assert Block.of("nvcc-not-installed", "", Fix("get a toolkit", APPLY_PIXI.action)).is_installable
+    assert not Block.of("nvcc-not-installed", "", Fix.by_user(APPLY_PIXI.text)).is_installable
+    assert not Block.of("cpu-only-torch", "", whole_environment("torch")).is_installable
+
+
+def test_the_json_keeps_the_text_and_gives_the_whole_command(cli):
+    flags = ["--for", "nvcc", "--search", str(real.wheel_root()), "--driver", "535", "--gpu", "T4"]
+    (block,) = cli.json("plan", *flags, status=3)["blocks"]
+    assert block["fix"].startswith("cudafix apply --pixi    (CUDA 12.2")
+    assert block["action"] == {"kind": "pixi", "argv": ["cudafix", "apply", "--pixi", *flags]}
 
 
 def test_the_suggested_install_is_for_the_target_that_was_named(cli):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from cudafix import InputError, Options, PixiOptions, make_plan, read_snapshot
+from cudafix.data.tables import shipped_tables
 from cudafix.inputs.options import parse_driver, parse_gpus, parse_pin
 from cudafix.inputs.snapshot_file import SNAPSHOT_LIMIT
 
@@ -29,11 +30,11 @@ TEXT = json.dumps(HOST.to_json(), indent=1)
     ],
 )
 def test_gpu_spellings(text, sms):
-    assert [gpu.sm for gpu in parse_gpus([text])] == sms
+    assert [gpu.sm for gpu in parse_gpus([text], shipped_tables())] == sms
 
 
 def test_version_spellings():
-    assert {parse_driver(text) for text in ("535", "R535", "535.x", " 535\n")} == {"535"}
+    assert {parse_driver(text, shipped_tables()) for text in ("535", "R535", "535.x", " 535\n")} == {"535"}
     assert {parse_pin("--toolkit", text, "cuda") for text in ("12.4", "CUDA 12.4", "cuda/12.4", "v12.4.*")} == {"12.4"}
 
 

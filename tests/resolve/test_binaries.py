@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudafix.data.releases import cuda_of_driver
+from cudafix.data.tables import shipped_tables
 from cudafix.inputs.options import parse_gpus
 from cudafix.model.arch import Arch
 from cudafix.model.binary import Binary, Code, Linking
@@ -20,7 +20,11 @@ def code(word):
 def judged(units, gpus, driver="580", path="ext.so", needed=()):
     units = {units: 1} if isinstance(units, str) else units
     binary = Binary(path, {tuple(map(code, unit.split())): n for unit, n in units.items()}, Linking(needed))
-    return judge(binary, Target(driver, driver and cuda_of_driver(driver), parse_gpus(gpus.split())))
+    return judge(
+        binary,
+        Target(driver, driver and shipped_tables().cuda_of_driver(driver), parse_gpus(gpus.split(), shipped_tables())),
+        shipped_tables(),
+    )
 
 
 @pytest.mark.parametrize(

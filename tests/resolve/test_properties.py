@@ -5,7 +5,7 @@ from itertools import product
 
 from hypothesis import given, settings, strategies as st
 
-from cudafix.data.releases import cuda_of_driver, release_of
+from cudafix.data.tables import shipped_tables
 from cudafix.model.driver import DriverLibrary
 from cudafix.model.environment import after_sourcing, after_undoing
 from cudafix.model.libraries import Listing
@@ -71,13 +71,13 @@ def machines(draw):
 
 def can_build(host, toolkit, compiler, torch=None):
     """The rules again, from the release table and with none of the resolver's code."""
-    row, cuda = release_of(toolkit.version), cuda_of_driver(host.driver.version)
+    row, cuda = shipped_tables().release_of(toolkit.version), shipped_tables().cuda_of_driver(host.driver.version)
     sms = [
         int(code) for code in row.gpu_codes.split() if code.isdecimal() and code not in ("53", "62", "72", "87", "101")
     ]
     if torch:
         sms = [sm for sm in sms if f"{sm // 10}.{sm % 10}" in torch.accepted_archs]
-    reads_ptx = release(row.ptx) <= release(release_of(cuda).ptx)
+    reads_ptx = release(row.ptx) <= release(shipped_tables().release_of(cuda).ptx)
     facts = [
         major(toolkit.version) <= major(cuda),
         all(any(sm <= gpu.sm and (sm // 10 == gpu.sm // 10 or reads_ptx) for sm in sms) for gpu in host.driver.gpus),
@@ -99,7 +99,9 @@ def test_every_plan_passes_every_rule(host):
     made = plan(host)
     if {"nvcc", "torch-ext"} & set(made.ready):
         assert can_build(host, made.toolkit, made.compiler, host.python.torch if "torch-ext" in made.ready else None)
-        readable = release(release_of(made.toolkit.version).ptx) <= release(release_of(host.driver.cuda).ptx)
+        readable = release(shipped_tables().release_of(made.toolkit.version).ptx) <= release(
+            shipped_tables().release_of(host.driver.cuda).ptx
+        )
         assert all(arch.code in made.toolkit.gpu_codes and (readable or not arch.ptx) for arch in made.archs)
         for gpu in host.driver.gpus:
             assert any(arch.cubin_runs_on(gpu.sm) or arch.ptx_runs_on(gpu.sm) for arch in made.archs)

@@ -126,7 +126,7 @@ def test_a_cpu_build_of_the_same_release_is_replaced():
 def test_the_script_activates_a_python_that_pixi_installed():
     toolkit = hosts.toolkit("12.4")
     host = hosts.host([toolkit], python=hosts.python(hosts.torch(finds_conda_targets=True)))
-    env = hosts.plan(host, shared_prefixes=("/venv",)).env
+    env = hosts.plan(host, installed_prefixes=("/venv",)).env
     assert (env["PATH"], env["CPATH"]) == (f"{toolkit.root}/bin:/venv/bin:/usr/bin", f"{toolkit.root}/include")
     assert "/venv" not in hosts.plan(host).env["PATH"]
 

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from cudafix.data.releases import cuda_of_driver
+from cudafix.data.tables import shipped_tables
 from cudafix.model.versions import release
 
 HANG, CRASH = -1, -2
@@ -27,7 +27,7 @@ def build(folder):
 def install(library, folder, version="580.65.06", gpus=None, init=0, nvml=0):
     """`init` and `nvml` are what cuInit and nvmlInit return; with nvml=None the folder has no NVML."""
     folder.mkdir(parents=True)
-    major, minor = release(cuda_of_driver(version))
+    major, minor = release(shipped_tables().cuda_of_driver(version))
     answers = f"{version} {major * 1000 + minor * 10} {init} {nvml or 0}"
     (folder / "fake.conf").write_text("\n".join([answers, *([gpu()] if gpus is None else gpus)]) + "\n")
     for name in ("libcuda.so", *(() if nvml is None else ("libnvidia-ml.so",))):

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 
-from cudafix.data.releases import cuda_of_driver, release_of
+from cudafix.data.tables import shipped_tables
 from cudafix.inputs.options import parse_gpus
 from cudafix.model.driver import Driver, DriverLibrary, Gpu
 from cudafix.model.host import Host, System
@@ -28,7 +28,7 @@ def libraries(path, **versions):
 
 def toolkit(version, root=None, math=True, **changes):
     root = root or f"/opt/cuda-{version}"
-    row = release_of(version)
+    row = shipped_tables().release_of(version)
     made = Toolkit(
         root=root,
         version=version,
@@ -63,7 +63,7 @@ def gcc(major, default=False, conda=False, **changes):
 
 
 def driver(version="580.65.06", *capabilities, **changes):
-    cuda = cuda_of_driver(version)
+    cuda = shipped_tables().cuda_of_driver(version)
     gpus = tuple(Gpu(f"GPU {capability}", capability, at) for at, capability in enumerate(capabilities or ["9.0"]))
     library = DriverLibrary(f"{LIB}/libcuda.so.1", "driver", version, cuda, 0, aliases=(f"{LIB}/libcuda.so",))
     return replace(Driver("ok", version, cuda, gpus, (library,)), **changes)
@@ -109,7 +109,10 @@ def serving(torch=None, packages=None, **changes):
 
 def ptxas(version, path=None, found_by="a toolkit"):
     return Ptxas(
-        path or f"/opt/cuda-{version}/bin/ptxas", version, tuple(release_of(version).gpu_codes.split()), found_by
+        path or f"/opt/cuda-{version}/bin/ptxas",
+        version,
+        tuple(shipped_tables().release_of(version).gpu_codes.split()),
+        found_by,
     )
 
 
@@ -149,7 +152,7 @@ def using(toolkit):
 
 
 def plan(host, gpus=(), **request):
-    return resolve(host, Request(HOME, gpus=parse_gpus(gpus), **request))
+    return resolve(host, Request(HOME, gpus=parse_gpus(gpus, shipped_tables()), **request))
 
 
 def ids(plan, *severities):

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cudafix.api.cluster.jobs import ProbeJob, answer_of, as_task
 from cudafix.model.cluster import NodeKind, Slurm
 from cudafix.model.errors import CudafixError, InputError
 from cudafix.model.host import Host
+from cudafix.model.reporter import Reporter
 from cudafix.model.request import Node, Request
 from cudafix.scheduler.slurm.sinfo import cluster_name, node_kinds
 from cudafix.scheduler.slurm.srun import Ended, run_on_nodes
 from cudafix.state.memory import installed_prefixes
 from cudafix.state.nodes import NodeSnapshot, NodeStore
 
-Tell = Callable[[str], None]
 PROBE_MINUTES = 3
 _UNUSABLE = {
     "no-device": "the job saw no GPU",
@@ -33,7 +33,7 @@ def with_nodes(
     host: Host,
     partitions: Sequence[str],
     env: Mapping[str, str],
-    tell: Tell,
+    reporter: Reporter,
     *,
     days: float,
     offline: bool = False,
@@ -43,7 +43,7 @@ def with_nodes(
     store = NodeStore(request.home, cluster_name(env))
     # A job must start at once, and its hundreds of ranks must not each call the controller.
     offline = offline or bool(days and "SLURMD_NODENAME" in env and _has_any(store, partitions))
-    kinds, unreachable = _kinds(store, partitions, env, tell, offline)
+    kinds, unreachable = _kinds(store, partitions, env, reporter, offline)
     sought = _sought(host, request)
     stored = {kind: snapshot for kind in kinds if (snapshot := store.snapshot(kind))}
     current = {
@@ -58,7 +58,7 @@ def with_nodes(
     if due:
         # What earlier runs asked about is asked again, so that two Pythons do not void each other's snapshots.
         earlier = (part for kind in due if kind in stored for part in stored[kind].sought)
-        answers |= _probe(replace(request.slurm, kinds=due), tuple(sorted({*sought, *earlier})), store, env, tell)
+        answers |= _probe(replace(request.slurm, kinds=due), tuple(sorted({*sought, *earlier})), store, env, reporter)
     answers |= current
     return _with_answers(request, {kind: answers[kind] for kind in kinds}, store, host)
 
@@ -124,7 +124,7 @@ def _has_any(store: NodeStore, partitions: Sequence[str]) -> bool:
 
 
 def _kinds(
-    store: NodeStore, partitions: Sequence[str], env: Mapping[str, str], tell: Tell, offline: bool
+    store: NodeStore, partitions: Sequence[str], env: Mapping[str, str], reporter: Reporter, offline: bool
 ) -> tuple[list[NodeKind], str | None]:
     """The kinds that were asked for, and why Slurm cannot be reached if it cannot."""
     kinds, unreachable = store.kinds(), None
@@ -137,7 +137,7 @@ def _kinds(
         if not _has_any(store, partitions):
             raise
         unreachable = error.message
-        tell(f"cudafix: warning: {unreachable}. The snapshots that are kept stand in.")
+        reporter.warn(f"{unreachable}. The snapshots that are kept stand in.")
     known = ", ".join(dict.fromkeys(kind.partition for kind in kinds if not kind.hidden)) or "none"
     for name in partitions:
         if not any(kind.partition == name for kind in kinds):
@@ -171,7 +171,7 @@ def _date(seconds: float) -> str | None:
 
 
 def _probe(
-    slurm: Slurm, sought: tuple[str, ...], store: NodeStore, env: Mapping[str, str], tell: Tell
+    slurm: Slurm, sought: tuple[str, ...], store: NodeStore, env: Mapping[str, str], reporter: Reporter
 ) -> dict[NodeKind, NodeSnapshot | str]:
     answers: dict[NodeKind, NodeSnapshot | str] = {}
 
@@ -184,14 +184,16 @@ def _probe(
             store.forget_snapshot(kind)
         if isinstance(found, str):
             answers[kind] = found
-            tell(f"{kind.name}: not probed: {found}")
+            reporter.say(f"{kind.name}: not probed: {found}")
             return
         answers[kind] = snapshot = NodeSnapshot(time.time(), sought, found)
         store.keep_snapshot(kind, snapshot)
         gpus = ", ".join(dict.fromkeys(gpu.name for gpu in found.driver.gpus))
-        tell(f"{kind.name}: " + (f"{gpus}, driver {found.driver.version}" if gpus else "no GPU"))
+        reporter.say(f"{kind.name}: " + (f"{gpus}, driver {found.driver.version}" if gpus else "no GPU"))
 
-    tell(f"Probing {', '.join(kind.name for kind in slurm.kinds)} with srun; a job may queue for {slurm.wait} s.")
+    reporter.say(
+        f"Probing {', '.join(kind.name for kind in slurm.kinds)} with srun; a job may queue for {slurm.wait} s."
+    )
     job = ProbeJob(tuple(part.partition(" ")[2] for part in sought))
     run_on_nodes(as_task(job, "probe", PROBE_MINUTES), slurm, env, note)
     return answers

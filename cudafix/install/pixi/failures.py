@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from typing import Literal
 
 from cudafix.model.errors import CudafixError
+
+Lack = Literal["build", "compiler", "cuda", "package"]
 
 _AGAIN = "then run it again; what was downloaded is kept."
 _NETWORK = (
@@ -31,9 +34,9 @@ _KINDS = (
 class UnsolvableError(CudafixError):
     """The channel has no packages that satisfy the manifest."""
 
-    def __init__(self, reason: str, *, blames_compiler: bool = False) -> None:
+    def __init__(self, reason: str, *, lacks: Lack = "package") -> None:
         super().__init__(reason)
-        self.blames_compiler = blames_compiler
+        self.lacks = lacks
 
 
 def failure(doing: str, output: str, environment: str | None = None) -> CudafixError:
@@ -49,12 +52,19 @@ def failure(doing: str, output: str, environment: str | None = None) -> CudafixE
         reason = _shortened(re.sub(r"(?: \| \S+){3,}", " | ...", unsolved[1]))
         whose = re.search(r"environment '([^']*)'", flat)
         if whose is None or environment in (whose[1], None):
-            return UnsolvableError(reason, blames_compiler=bool(re.search(r"\b(gxx|gcc)_", unsolved[1])))
+            return UnsolvableError(reason, lacks=_lack(unsolved[1]))
         return CudafixError(f"cannot {doing}: the manifest's own environment {whose[1]} does not solve: {reason}")
     for pattern, cause, hint in _KINDS:
         if re.search(pattern, flat):
             return CudafixError(f"cannot {doing}: {cause} ({_last_cause(flat)})", hint)
     return CudafixError(f"cannot {doing}: {_shortened(flat) or 'pixi failed and gave no reason'}")
+
+
+def _lack(reason: str) -> Lack:
+    """What kind of package pixi's reason names."""
+    if re.search(r"\b(gxx|gcc)_", reason):
+        return "compiler"
+    return "cuda" if "cuda-version" in reason else "package"
 
 
 def _last_cause(flat: str) -> str:

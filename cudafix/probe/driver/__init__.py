@@ -10,8 +10,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
-from cudafix.data import capability_of
-from cudafix.data.releases import cuda_of_driver
+from cudafix.data.tables import Tables
 from cudafix.model import driver as codes
 from cudafix.model.driver import Driver, DriverLibrary, DriverState, Gpu
 from cudafix.model.host import System
@@ -26,7 +25,9 @@ _MASK = "CUDA_VISIBLE_DEVICES"
 _Reply = dict[str, Any]
 
 
-def probe_driver(env: Mapping[str, str], loader: Loader, prefixes: Sequence[str], system: System, root: str) -> Driver:
+def probe_driver(
+    env: Mapping[str, str], loader: Loader, prefixes: Sequence[str], system: System, root: str, tables: Tables
+) -> Driver:
     kernel = read_kernel(root)
     untried = find_libcuda(loader, prefixes, kernel.version, system.machine, root)
     replies = _ask_all(untried, env, loader)
@@ -38,12 +39,12 @@ def probe_driver(env: Mapping[str, str], loader: Loader, prefixes: Sequence[str]
     cuda_gpus = _gpus(replies["cuda", working.path]) if working else ()
     # A container or a job sees the kernel's list of GPUs that it was not given.
     given = kernel.has_device_files and inventory.status != 0
-    gpus = _filled_in(inventory.gpus or cuda_gpus or (kernel.gpus if given else ()), cuda_gpus)
+    gpus = _filled_in(inventory.gpus or cuda_gpus or (kernel.gpus if given else ()), cuda_gpus, tables)
     if working and _MASK in env:
         gpus = _with_visibility(gpus, replies["masked", working.path])
     version = kernel.version or inventory.version or (working.version if working else None)
     own_cuda = working.cuda if working and working.kind == "driver" else inventory.cuda
-    driver = Driver("no-device", version, own_cuda or (version and cuda_of_driver(version)), gpus, libraries)
+    driver = Driver("no-device", version, own_cuda or (version and tables.cuda_of_driver(version)), gpus, libraries)
     loaded = loader.find("libcuda.so.1", env)
     return replace(driver, state=_state(driver, loaded.path if loaded else None, inventory, kernel, system))
 
@@ -101,10 +102,10 @@ def _inventory(replies: Sequence[_Reply]) -> Inventory:
     return max(found, key=_completeness, default=Inventory())
 
 
-def _filled_in(gpus: Sequence[Gpu], cuda_gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:
+def _filled_in(gpus: Sequence[Gpu], cuda_gpus: Sequence[Gpu], tables: Tables) -> tuple[Gpu, ...]:
     known = {gpu.name: gpu.capability for gpu in cuda_gpus}
     return tuple(
-        replace(gpu, capability=gpu.capability or known.get(gpu.name) or capability_of(gpu.name)) for gpu in gpus
+        replace(gpu, capability=gpu.capability or known.get(gpu.name) or tables.capability_of(gpu.name)) for gpu in gpus
     )
 
 

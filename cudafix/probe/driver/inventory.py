@@ -7,7 +7,6 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
-from cudafix.data import capability_of
 from cudafix.model.driver import Gpu
 from cudafix.model.record import record
 from cudafix.model.variables import command_paths
@@ -54,7 +53,7 @@ def read_kernel(root: str) -> Kernel:
     )
     return Kernel(
         version,
-        tuple(Gpu(model, capability_of(model), index) for index, model in enumerate(models)),
+        tuple(Gpu(model, None, index) for index, model in enumerate(models)),
         has_device_files=bool(matching(root, "dev/nvidia[0-9]*")),
         has_card=any(cards),
     )
@@ -83,5 +82,5 @@ def _smi_gpu(index: int, row: list[str]) -> Gpu:
     mode: Literal["default", "exclusive", "prohibited"] = "default"
     if mode_text.lower().startswith(("exclusive", "prohibited")):
         mode = "exclusive" if mode_text.lower().startswith("exclusive") else "prohibited"
-    capability = row[-1] if re.fullmatch(r"[1-9]\d?\.\d", row[-1]) else capability_of(name)
+    capability = row[-1] if re.fullmatch(r"[1-9]\d?\.\d", row[-1]) else None
     return Gpu(name, capability, index, uuid, mode)

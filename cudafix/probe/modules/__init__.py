@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from cudafix.model import variables
 from cudafix.model.cluster import ModuleFinds
 from cudafix.model.environment import path_entries
+from cudafix.model.reporter import SILENT, Reporter
 from cudafix.model.toolchain import Compiler, Nvcc, Toolkit
 from cudafix.probe.compilers import compilers_among
 from cudafix.probe.locations import pointed_at
@@ -34,7 +35,7 @@ def probe_modules(
     *,
     extra_names: Sequence[str] = (),
     refresh: bool = False,
-    progress: Callable[[str], None] | None = None,
+    reporter: Reporter = SILENT,
 ) -> ModuleFinds:
     tool, machine = find_module_tool(env), os.uname().machine
     if tool is None:
@@ -50,8 +51,7 @@ def probe_modules(
     ]
     if not refresh and (finds := cached_finds(home, key)):
         return finds
-    if progress:
-        progress("Reading the modules; what they give is kept until a modulefile changes.")
+    reporter.say("Reading the modules; what they give is kept until a modulefile changes.")
     walk = Walk(tool, extra_names)
     walk.explore(env)
     # The fewer modules it takes, the more it is this one that gives the part.

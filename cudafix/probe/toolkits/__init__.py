@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from cudafix.data import fact
-from cudafix.data.releases import release_of
+from cudafix.data.tables import Tables
 from cudafix.model.libraries import Listing
 from cudafix.model.plan import VIEW_MARKER
 from cudafix.model.toolchain import Nvcc, Toolkit
@@ -63,7 +63,6 @@ def _describe(nvcc: str, found_by: str, env: Mapping[str, str], machine: str) ->
     includes = tuple(list_folder(folder, folders.is_header) for folder in folders.includes)
     libraries = _libraries(folders)
     usage = child.run([nvcc, "--help"], env).stdout
-    known = release_of(version)
     max_gcc, max_clang = _compiler_limits(read_or_empty(f"{folders.includes[0]}/crt/host_config.h"))
     libnvvm = (list_folder(folder, re.compile(r"libnvvm\.so").match) for folder in folders.libnvvm)
     marker = _marker(folders.root)
@@ -79,10 +78,10 @@ def _describe(nvcc: str, found_by: str, env: Mapping[str, str], machine: str) ->
         libnvvm=next((listing for listing in libnvvm if listing.names), None),
         stubs=next(filter(os.path.isdir, (f"{folder}/stubs" for folder in folders.libraries)), None),
         extras={} if marker else extras_of(folders),
-        gpu_codes=gpu_codes(usage, version),
+        gpu_codes=gpu_codes(usage),
         standards=tuple(sorted({int(year) for year in re.findall(r"'c\+\+([1-9]\d)'", usage)})),
-        max_gcc=max_gcc or (known.max_gcc if known else None),
-        max_clang=max_clang or (known.max_clang if known else None),
+        max_gcc=max_gcc,
+        max_clang=max_clang,
         part_versions=_part_versions(folders, programs, env),
         throwing_math=_throwing_math(read_or_empty(f"{folders.includes[0]}/crt/math_functions.h")),
         missing=_missing(folders, programs, includes[0], libraries[0]),
@@ -92,6 +91,19 @@ def _describe(nvcc: str, found_by: str, env: Mapping[str, str], machine: str) ->
         view_of=marker.get("toolkit"),
         wrapper_archs=tuple(marker.get("archs", ())),
         forces_archs=bool(marker.get("force")),
+    )
+
+
+def with_gaps_filled(toolkit: Toolkit, tables: Tables) -> Toolkit:
+    """The toolkit, with its release's row standing in for whatever it did not say of itself."""
+    row = tables.release_of(toolkit.version)
+    if row is None:
+        return toolkit
+    return replace(
+        toolkit,
+        gpu_codes=toolkit.gpu_codes or tables.codes_of(row.cuda),
+        max_gcc=toolkit.max_gcc or row.max_gcc,
+        max_clang=toolkit.max_clang or row.max_clang,
     )
 
 

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from cudafix.data.releases import release_of
+from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.libraries import Library, Loader
 from cudafix.model.python import Python
@@ -29,11 +29,10 @@ def tool_version(program: str, env: Mapping[str, str]) -> tuple[str | None, str]
     return None, "it reports no CUDA version" if answer.ok else answer.complaint
 
 
-def gpu_codes(usage: str, version: str) -> tuple[str, ...]:
-    """From a tool's --help, which unlike --list-gpu-code has the `a` and `f` variants."""
+def gpu_codes(usage: str) -> tuple[str, ...]:
+    """The architectures in a tool's --help, which unlike --list-gpu-code has the `a` and `f` variants."""
     allowed = " ".join(re.findall(r"Allowed values for this option:([^.]*)", usage))
-    known = release_of(version)
-    codes = set(re.findall(r"'sm_(\d{2,3}[af]?)'", allowed)) or (known.gpu_codes.split() if known else ())
+    codes = set(re.findall(r"'sm_(\d{2,3}[af]?)'", allowed))
     return tuple(sorted(codes, key=Arch.parse))
 
 
@@ -46,7 +45,7 @@ def with_toolkits_ptxas(loose: Sequence[Ptxas], toolkits: Sequence[Toolkit]) -> 
     return (*own.values(), *(ptxas for ptxas in loose if ptxas.path not in own))
 
 
-def find_ptxas(python: Python | None, envs: Sequence[Mapping[str, str]]) -> list[Ptxas]:
+def find_ptxas(python: Python | None, envs: Sequence[Mapping[str, str]], tables: Tables) -> list[Ptxas]:
     """Those in the Python's packages, and those that Triton's variables name."""
     named = (one.get(name, "") for one in envs for name in PTXAS_VARIABLES)
     loose, env = dict.fromkeys(filter(os.path.isabs, named), "a variable") | _loose_ptxas(python), envs[0]
@@ -56,8 +55,8 @@ def find_ptxas(python: Python | None, envs: Sequence[Mapping[str, str]]) -> list
         if version is None:
             return None
         # Its help is slow, and for a release in our data it says nothing new.
-        usage = "" if release_of(version) else child.run([path, "--help"], env).stdout
-        return Ptxas(path, version, gpu_codes(usage, version), loose[path])
+        codes = tables.codes_of(version) or gpu_codes(child.run([path, "--help"], env).stdout)
+        return Ptxas(path, version, tuple(sorted(codes, key=Arch.parse)), loose[path])
 
     return list(filter(None, child.parallel(describe, filter(is_program, loose))))
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudafix.model.plan import Block
+from cudafix.model.finding import Block, Objection
+from cudafix.model.fix import APPLY_PIXI, PINS, Action, Fix
 from cudafix.model.versions import short, version
 from cudafix.resolve.choose.nodes import with_ways_apart
 from cudafix.resolve.choose.search import (
@@ -19,14 +20,14 @@ from cudafix.resolve.choose.search import (
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.offers import offers
-from cudafix.resolve.records import Objection, Obstacle, Selection
+from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.driver import driver_obstacle
 
 _PROOF_LINES = 6
 
 
 def choose_set(context: Context, scope: Sequence[Consumer]) -> tuple[Selection, tuple[Block, ...]]:
-    """Take the consumers in order of precedence; a blocked one puts no constraint on the rest."""
+    """The set that serves the most consumers, taken in order of precedence, and a block for each of the rest."""
     selection, blocks = Selection(), []
     for consumer in scope:
         obstacle = driver_obstacle(context) or next(iter(consumer.obstacles(context)), None)
@@ -34,22 +35,26 @@ def choose_set(context: Context, scope: Sequence[Consumer]) -> tuple[Selection, 
             selection = wider
             continue
         why = with_ways_apart(context, consumer, obstacle or _no_set(context, consumer, selection))
-        blocks.append(Block(consumer.name, why.cause, why.headline, why.proof, why.fix, why.needs_admin))
+        blocks.append(replace(why, consumer=consumer.name))
     return selection, tuple(blocks)
 
 
-def _no_set(context: Context, consumer: Consumer, selection: Selection) -> Obstacle:
+def _no_set(context: Context, consumer: Consumer, selection: Selection) -> Block:
     if alone := best_set(context, [consumer]):
         others = " and ".join(other.name for other in selection.consumers if other.needs_compiler)
         part = f"CUDA {short(alone.toolkit.version)}" if alone.toolkit else "another compiler"
         headline = f"it needs {part}, which does not suit {others}"
-        return Obstacle("consumers-conflict", headline, f"cudafix emit --for {consumer.name}")
+        return Block.of(
+            "consumers-conflict",
+            headline,
+            Fix.command("flag", "cudafix", "emit", "--for", consumer.name, drops=("--for",)),
+        )
     passing = passing_toolkits(context, [consumer], candidate_toolkits(context))
     if consumer.needs_toolkit and not passing:
         cause, headline, proof = _no_toolkit(context, consumer)
     else:
         cause, headline, proof = _no_compiler(context, consumer)
-    return Obstacle(cause, headline, _fix(context, consumer), proof)
+    return Block.of(cause, headline, _fix(context, consumer), proof)
 
 
 def _no_toolkit(context: Context, consumer: Consumer) -> tuple[str, str, tuple[str, ...]]:
@@ -83,7 +88,7 @@ def _no_compiler(context: Context, consumer: Consumer) -> tuple[str, str, tuple[
 
 
 def _relevant(rows: list[tuple[str, str, Objection]]) -> list[tuple[str, str, Objection]]:
-    """Under a pin, only what the pin names, if anything."""
+    """The rows worth showing: under a pin, only what the pin names, if anything."""
     return [row for row in rows if row[2].rule != "pin"] or rows
 
 
@@ -91,23 +96,25 @@ def _table(rows: Sequence[tuple[str, str, Objection]]) -> tuple[str, ...]:
     shown = rows[:_PROOF_LINES]
     width = max((len(path) for path, _, _ in shown), default=0)
     lines = [f"{path:{width}}   {label}: {why.reason}" for path, label, why in shown]
-    return (*lines, *[f"and {len(rows) - len(shown)} more (see --why)"] * (len(rows) > len(shown)))
+    if len(rows) > len(shown):
+        lines.append(f"and {len(rows) - len(shown)} more (see --why)")
+    return tuple(lines)
 
 
-def _fix(context: Context, consumer: Consumer) -> str:
+def _fix(context: Context, consumer: Consumer) -> Fix:
     request = context.request
     unpinned = replace(context, request=replace(request, toolkit=None, gcc=None))
     if (request.toolkit or request.gcc) and (free := best_set(unpinned, [consumer])):
         parts = [f"CUDA {short(free.toolkit.version)}"] if free.toolkit else []
         parts += [free.compiler.label] if free.compiler else []
-        return f"drop the pin    ({' and '.join(parts)} would do)"
+        return Fix("drop the pin", Action("flag", ("cudafix", "emit"), PINS)).noting(f"{' and '.join(parts)} would do")
     if not consumer.needs_toolkit:
-        return "cudafix apply --pixi    (installs a compiler)"
+        return APPLY_PIXI.noting("installs a compiler")
     if offered := offers(unpinned, [consumer]):
-        return f"cudafix apply --pixi    (CUDA {offered[0].cuda} and gcc {offered[0].gcc_majors[0]})"
+        return APPLY_PIXI.noting(f"CUDA {offered[0].cuda} and gcc {offered[0].gcc_majors[0]}")
     if older := offers(unpinned, [consumer], any_source=True):
-        return (
+        return Fix.by_user(
             f"conda-forge has no nvcc for CUDA {older[0].cuda}. Run NVIDIA's installer for it with "
             "--silent --toolkit --toolkitpath=DIR, then add --search DIR"
         )
-    return "no CUDA release suits all of these GPUs with this driver; plan for each with its own --gpu"
+    return Fix.by_user("no CUDA release suits all of these GPUs with this driver; plan for each with its own --gpu")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudafix.data.releases import reads_ptx
 from cudafix.model.plan import Pick
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import release
@@ -15,7 +14,7 @@ from cudafix.resolve.target import driver_in_use
 
 
 def picks(context: Context, selection: Selection) -> tuple[Pick, ...]:
-    """One for each part, however many consumers use it."""
+    """A pick for each part of the set, however many consumers use it."""
     reasons: dict[tuple[str, str], list[str]] = {}
     for pick in _picks(context, selection) if selection.consumers else ():
         reasons.setdefault((pick.part, pick.value), []).append(pick.reason)
@@ -52,6 +51,8 @@ def _toolkit_reason(context: Context, selection: Selection, toolkit: Toolkit) ->
     cuda = context.target.cuda
     if context.request.toolkit:
         return "pinned"
+    if context.request.prefer and context.request.prefer.toolkit == toolkit.root:
+        return "installed by cudafix apply"
     if toolkit.root in context.toolkits_in_use:
         return f"in use now, by {context.toolkits_in_use[toolkit.root]}"
     if any(names_toolkit(context, name, toolkit) for name in context.request.preferred_toolkits):
@@ -61,7 +62,7 @@ def _toolkit_reason(context: Context, selection: Selection, toolkit: Toolkit) ->
             return f"{consumer.name}'s own CUDA version"
     if cuda is None:
         return "the newest that fits"
-    if reads_ptx(cuda, toolkit.version):
+    if context.tables.reads_ptx(cuda, toolkit.version):
         return "the newest that fits and is not newer than the driver"
     return "newer than the driver, which runs its cubins"
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from cudafix.data.releases import reads_ptx
-from cudafix.model.plan import Rejection
+from cudafix.model.finding import Objection, Rejection
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import major, release, version
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import ArchChoice, Objection, Selection
+from cudafix.resolve.records import ArchChoice, Selection
 from cudafix.resolve.rules import eligibility, libstdcxx, toolchain as rules
 from cudafix.resolve.rules.archs import choose_archs
 
@@ -20,7 +20,7 @@ def candidate_toolkits(context: Context) -> list[Toolkit]:
 
 
 def judge_toolkit(context: Context, consumers: Sequence[Consumer], toolkit: Toolkit) -> ArchChoice | Objection:
-    """Its architectures if it passes, else the first objection."""
+    """The toolkit's architectures if it passes, else the first objection."""
     objection = eligibility.toolkit_eligibility(context, toolkit) or _first(
         toolkit_objections(context, consumers, toolkit)
     )
@@ -68,31 +68,49 @@ def _first(objections: Iterable[Objection]) -> Objection | None:
 def passing_toolkits(
     context: Context, consumers: Sequence[Consumer], toolkits: Iterable[Toolkit]
 ) -> list[tuple[Toolkit, ArchChoice]]:
-    """Best first."""
+    """The toolkits that pass every rule, best first, each with its architectures."""
     judged = ((toolkit, judge_toolkit(context, consumers, toolkit)) for toolkit in toolkits)
     passing = [(toolkit, choice) for toolkit, choice in judged if isinstance(choice, ArchChoice)]
     passing.sort(key=lambda pair: (version(pair[0].version), pair[0].self_contained, pair[0].root), reverse=True)
     return sorted(passing, key=lambda pair: _toolkit_rank(context, consumers, *pair))
 
 
-def _toolkit_rank(
-    context: Context, consumers: Sequence[Consumer], toolkit: Toolkit, choice: ArchChoice
-) -> tuple[object, ...]:
+class _Rank(NamedTuple):
+    """What counts against a toolkit that passes, the weightiest first. The lowest is picked."""
+
+    is_untried: bool
+    needs_jit: bool
+    place_in_use: int
+    place_in_settings: int
+    distance_from_frameworks: list[tuple[bool, bool]]
+    release_beyond_driver: tuple[int, ...]
+
+
+def _toolkit_rank(context: Context, consumers: Sequence[Consumer], toolkit: Toolkit, choice: ArchChoice) -> _Rank:
     request, cuda = context.request, context.target.cuda
     in_use = list(context.toolkits_in_use)
     preferred = [eligibility.names_toolkit(context, name, toolkit) for name in request.preferred_toolkits]
     own = list(filter(None, (consumer.own_cuda(context) for consumer in consumers)))
-    beyond_driver = cuda is not None and not reads_ptx(cuda, toolkit.version)
-    return (
-        not any(outcome.proven and outcome.toolkit == toolkit.root for outcome in request.outcomes),
+    beyond_driver = cuda is not None and not context.tables.reads_ptx(cuda, toolkit.version)
+    return _Rank(
+        is_untried=toolkit.root not in {root for root, _ in _first_choices(context)},
         # PTX in place of a cubin is the last resort, unless it is what the user already builds.
-        bool(choice.jit_only) and not (choice.kept and toolkit.root in in_use),
-        in_use.index(toolkit.root) if toolkit.root in in_use else len(in_use),
-        [*preferred, True].index(True),
-        [(major(found) != major(toolkit.version), release(found) != release(toolkit.version)) for found in own],
+        needs_jit=bool(choice.jit_only) and not (choice.kept and toolkit.root in in_use),
+        place_in_use=in_use.index(toolkit.root) if toolkit.root in in_use else len(in_use),
+        place_in_settings=[*preferred, True].index(True),
+        distance_from_frameworks=[
+            (major(found) != major(toolkit.version), release(found) != release(toolkit.version)) for found in own
+        ],
         # Past the driver, the nearest release leans least on minor-version compatibility.
-        release(toolkit.version) if beyond_driver else (),
+        release_beyond_driver=release(toolkit.version) if beyond_driver else (),
     )
+
+
+def _first_choices(context: Context) -> list[tuple[str | None, str | None]]:
+    """The toolkit and compiler of each proven set, or else of the set that the request prefers."""
+    request = context.request
+    proven = [(outcome.toolkit, outcome.compiler) for outcome in request.outcomes if outcome.proven]
+    return proven or ([(request.prefer.toolkit, request.prefer.compiler)] if request.prefer else [])
 
 
 def ranked_compilers(context: Context, compilers: Iterable[Compiler]) -> list[Compiler]:
@@ -126,7 +144,7 @@ def _best_compiler(
     context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None, ranked: Sequence[Compiler]
 ) -> Compiler | None:
     root = toolkit and toolkit.root
-    proven = {one.compiler for one in context.request.outcomes if one.proven and one.toolkit == root}
+    proven = {compiler for chosen, compiler in _first_choices(context) if chosen == root}
     ordered = sorted(ranked, key=lambda compiler: compiler.path not in proven) if proven else ranked
     first = None
     for compiler in (one for one in ordered if judge_compiler(context, consumers, toolkit, one) is None):
@@ -150,13 +168,14 @@ def rejections(context: Context, scope: Sequence[Consumer], selection: Selection
             if isinstance(verdict, ArchChoice):
                 partner = _best_compiler(context, consumers, toolkit, context.host.compilers)
                 verdict = outranked if partner or not any(one.needs_compiler for one in consumers) else alone
-            found.append(Rejection("toolkit", toolkit.root, verdict.rule, f"{toolkit.version}: {verdict.reason}"))
+            found.append(Rejection.of("toolkit", toolkit.root, toolkit.version, verdict))
     for nvcc in context.host.nvccs:
         if nvcc.toolkit is None:
-            found.append(Rejection("toolkit", nvcc.path, "completeness", f"{nvcc.kind}: {nvcc.detail}"))
-    for compiler in context.host.compilers if selection.compiler else ():
-        if compiler is not selection.compiler:
+            broken = Objection("completeness", "toolkit-incomplete", nvcc.detail)
+            found.append(Rejection.of("toolkit", nvcc.path, nvcc.kind, broken))
+    for compiler in context.host.compilers:
+        if selection.compiler and compiler is not selection.compiler:
             pair = (context, consumers, selection.toolkit, compiler)
             verdict = judge_compiler(*pair) or reservation(*pair) or outranked
-            found.append(Rejection("compiler", compiler.path, verdict.rule, f"{compiler.label}: {verdict.reason}"))
+            found.append(Rejection.of("compiler", compiler.path, compiler.label, verdict))
     return tuple(sorted(found, key=lambda rejection: (rejection.part != "toolkit", rejection.candidate)))

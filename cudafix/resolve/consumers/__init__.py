@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from cudafix.model.plan import Finding
+from cudafix.model.finding import Finding
+from cudafix.model.fix import Action, Fix
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers.cupy import Cupy
 from cudafix.resolve.consumers.jax import Jax
@@ -27,8 +28,14 @@ def in_scope(context: Context) -> list[Consumer]:
 def cpu_only_notes(context: Context) -> list[Finding]:
     installed = [] if context.request.consumers else [one for one in CONSUMERS if one.is_installed(context)]
     return [
-        Finding(
-            "cpu-only-framework", "note", f"{one.name} is left out: {why}.", f"For the way to the GPU: --for {one.name}"
+        Finding.of(
+            "cpu-only-framework",
+            "note",
+            f"{one.name} is left out: {why}.",
+            Fix(
+                f"For the way to the GPU: --for {one.name}",
+                Action("flag", ("cudafix", "plan", "--for", one.name), ("--for",)),
+            ),
         )
         for one in installed
         if (why := one.cpu_only(context))

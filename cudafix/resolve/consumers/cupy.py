@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cudafix.data.releases import releases
+from cudafix.model.finding import Block, Finding, Objection, fault
+from cudafix.model.fix import Fix, whole_environment
 from cudafix.model.libraries import CUDA_LIBRARY, Library
-from cudafix.model.plan import Finding, Pick
+from cudafix.model.plan import Pick
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, short, version
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Objection, Obstacle, Selection, fault
+from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import python_parts as parts
 from cudafix.resolve.rules.toolchain import driver_shortfall
 from cudafix.resolve.script.draft import Draft
@@ -53,7 +54,7 @@ def _has_own_headers(context: Context) -> bool:
 
 
 def _objection(context: Context, nvrtc: Library) -> Objection | None:
-    return parts.cubin_objection(context.target, parts.cuda_of(nvrtc), parts.codes_of(nvrtc.version or "0"))
+    return parts.cubin_objection(context, parts.cuda_of(nvrtc), context.tables.codes_of(nvrtc.version or "0"))
 
 
 def _loaded(context: Context) -> Library | None:
@@ -82,17 +83,17 @@ class Cupy(Consumer):
         has_toolkit = any(_is_its_major(context, toolkit.version) for toolkit in context.host.toolkits)
         return _CupyOnToolkit() if has_toolkit and not _has_own_headers(context) else self
 
-    def obstacles(self, context: Context) -> Iterator[Obstacle]:
+    def obstacles(self, context: Context) -> Iterator[Block]:
         builds, cuda = _builds(context), _cuda_major(context)
         if not self.is_installed(context):
             yield parts.not_installed(context, self.name)
         elif len(builds) > 1:
-            fix = f"{parts.pip(context, 'uninstall', *builds)}, then install one of them"
-            yield Obstacle("mixed-cuda-major-wheels", f"{' and '.join(builds)} have overwritten each other", fix)
-        elif cuda and (shortfall := driver_shortfall(context.target, str(cuda))):
+            fix = Fix.by_user(f"{parts.pip(context, 'uninstall', *builds).text}, then install one of them")
+            yield Block.of("mixed-cuda-major-wheels", f"{' and '.join(builds)} have overwritten each other", fix)
+        elif cuda and (shortfall := driver_shortfall(context, str(cuda))):
             fix = parts.pip(context, "install", f"cupy-cuda{major(context.target.cuda or '12')}x")
             headline = f"this CuPy is for CUDA {cuda}, which {shortfall}"
-            yield Obstacle("driver-too-old", headline, f"uninstall it, then {fix}")
+            yield Block.of("driver-too-old", headline, Fix.by_user(f"uninstall it, then {fix.text}"))
         elif _choose(context, None) is None:
             yield _no_nvrtc(context)
 
@@ -137,22 +138,22 @@ class _CupyOnToolkit(Cupy):
     needs_toolkit = True
 
 
-def _no_nvrtc(context: Context) -> Obstacle:
+def _no_nvrtc(context: Context) -> Block:
     own = _own_nvrtc(context)
     against = own and _objection(context, own)
-    rows = (row for row in reversed(releases()) if row.has_toolkit and _is_its_major(context, row.cuda))
+    rows = (row for row in reversed(context.tables.releases) if row.has_toolkit and _is_its_major(context, row.cuda))
     cuda = next(
-        (row.cuda for row in rows if not parts.cubin_objection(context.target, row.cuda, parts.codes_of(row.cuda))),
+        (row.cuda for row in rows if not parts.cubin_objection(context, row.cuda, context.tables.codes_of(row.cuda))),
         None,
     )
-    fix = "cudafix apply --pixi --with cupy"
+    fix = whole_environment("cupy")
     if cuda and _builds(context):
         fix = parts.pip(
             context, "install", *(f"{parts.wheel_name(one, cuda)}=={cuda}.*" for one in ("cuda-nvrtc", "cuda-runtime"))
         )
     if own and against:
         proof = (f"{own.path}   {short(parts.cuda_of(own))}: {against.reason}",)
-        return Obstacle(
+        return Block.of(
             against.cause, "the environment's own nvrtc outranks every variable, and does not fit", fix, proof
         )
-    return Obstacle("nvrtc-not-found", "no installed libnvrtc suits this CuPy and GPU", fix)
+    return Block.of("nvrtc-not-found", "no installed libnvrtc suits this CuPy and GPU", fix)

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cudafix.model import variables
-from cudafix.model.plan import Finding, Pick
+from cudafix.model.finding import Block, Finding, Objection, fault
+from cudafix.model.fix import Fix
+from cudafix.model.plan import Pick
 from cudafix.model.toolchain import Ptxas, Toolkit
 from cudafix.model.versions import major, release, short
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Objection, Obstacle, Selection, fault
+from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import python_parts as parts
 from cudafix.resolve.rules.library_path import loader_findings
 from cudafix.resolve.script.draft import Draft
@@ -30,7 +32,7 @@ def _majors(context: Context) -> list[int]:
 def _objection(context: Context, cuda: str, codes: tuple[str, ...]) -> Objection | None:
     if release(cuda) < release(_OLDEST_PTXAS):
         return Objection("jax-ptxas", "ptxas-unusable", f"is older than {_OLDEST_PTXAS}, so XLA passes over it")
-    return parts.cubin_objection(context.target, cuda, codes)
+    return parts.cubin_objection(context, cuda, codes)
 
 
 def _wheel_ptxas(context: Context) -> Ptxas | None:
@@ -66,17 +68,17 @@ class Jax(Consumer):
             return "JAX_PLATFORMS is cpu"
         return None if _majors(context) else "it has no CUDA plugin"
 
-    def obstacles(self, context: Context) -> Iterator[Obstacle]:
+    def obstacles(self, context: Context) -> Iterator[Block]:
         majors = _majors(context)
         if not self.is_installed(context):
             yield parts.not_installed(context, self.name)
         elif why := self.cpu_only(context):
-            fix = "unset JAX_PLATFORMS" if majors else _install(context)
-            yield Obstacle("cpu-only-framework", f"JAX would run on the CPU: {why}", fix)
+            fix = Fix.by_user("unset JAX_PLATFORMS") if majors else _install(context)
+            yield Block.of("cpu-only-framework", f"JAX would run on the CPU: {why}", fix)
         elif len(majors) > 1:
-            yield Obstacle("mixed-cuda-major-wheels", "JAX has plugins for two CUDA majors", _install(context))
-        elif majors and (against := parts.major_objection(context.target, majors[0])):
-            yield Obstacle(
+            yield Block.of("mixed-cuda-major-wheels", "JAX has plugins for two CUDA majors", _install(context))
+        elif majors and (against := parts.major_objection(context, majors[0])):
+            yield Block.of(
                 against.cause, f"this JAX is for CUDA {majors[0]}, which {against.reason}", _install(context)
             )
 
@@ -118,11 +120,11 @@ class _JaxOnWheels(Jax):
     needs_toolkit = False
 
 
-def _install(context: Context) -> str:
-    """pip would leave another major's plugin beside the new one."""
-    cuda = parts.newest_fitting_major(context.target)
+def _install(context: Context) -> Fix:
+    """The fix that installs a fitting plugin. It first removes the others, as pip would leave them."""
+    cuda = parts.newest_fitting_major(context)
     if cuda is None:
-        return "a newer driver is needed for any current JAX"
+        return Fix.by_user("a newer driver is needed for any current JAX")
     plugins = [f"jax-cuda{old}-{part}" for old in _majors(context) for part in ("plugin", "pjrt")]
     install = parts.pip(context, "install", f"jax[cuda{cuda}]")
-    return f"{parts.pip(context, 'uninstall', *plugins)} && {install}" if plugins else install
+    return parts.pip(context, "uninstall", *plugins).then(install) if plugins else install

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from cudafix.data.releases import ptx_label, releases, runs_cubins
+from cudafix.data.tables import runs_cubins
 from cudafix.model import variables
 from cudafix.model.arch import Arch
+from cudafix.model.finding import Block, Finding, Objection, fault
+from cudafix.model.fix import Fix, whole_environment
 from cudafix.model.libraries import Library
-from cudafix.model.plan import Finding, Pick
+from cudafix.model.plan import Pick
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, release, short
 from cudafix.resolve import in_use
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context, libcuda_everywhere
-from cudafix.resolve.records import Objection, Obstacle, Selection, fault
+from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import python_parts as parts
 from cudafix.resolve.rules.archs import driver_reads_ptx
 from cudafix.resolve.script.draft import Draft
@@ -72,11 +74,12 @@ def _nvvm_objection(context: Context, nvvm: str, toolkit: Toolkit | None) -> Obj
         return Objection("numba-range", "nvvm-unusable", f"is older than this Numba's lowest, {lowest}")
     if major(nvvm) > 12 and _since(context, "0") and not _since(context, _CUDA_13):
         return Objection("numba-range", "nvvm-unusable", f"needs numba-cuda {_CUDA_13}")
-    oldest_gpu = min((Arch.parse(code).sm for code in parts.codes_of(nvvm)), default=0)
+    oldest_gpu = min((Arch.parse(code).sm for code in context.tables.codes_of(nvvm)), default=0)
     if target.sms and target.sms[0] < oldest_gpu:
         return Objection("gpu-architecture", "arch-dropped-by-toolkit", f"no longer builds for sm_{target.sms[0]}")
-    if target.cuda and not driver_reads_ptx(target, nvvm) and not _links_cubins(context, nvvm, toolkit, target.cuda):
-        reason = f"writes {ptx_label(nvvm)}, and driver {target.driver} reads up to {ptx_label(target.cuda)}"
+    if target.cuda and not driver_reads_ptx(context, nvvm) and not _links_cubins(context, nvvm, toolkit, target.cuda):
+        label = context.tables.ptx_label
+        reason = f"writes {label(nvvm)}, and driver {target.driver} reads up to {label(target.cuda)}"
         return Objection("ptx-version", "ptx-too-new-for-driver", reason)
     return None
 
@@ -107,20 +110,20 @@ class Numba(Consumer):
             return "no nvvm is installed for its built-in CUDA target"
         return None
 
-    def obstacles(self, context: Context) -> Iterator[Obstacle]:
+    def obstacles(self, context: Context) -> Iterator[Block]:
         if not self.is_installed(context):
             yield parts.not_installed(context, self.name)
             return
         bindings = _bindings(context)
-        if bindings and (against := parts.major_objection(context.target, major(bindings))):
-            cuda = parts.newest_fitting_major(context.target)
+        if bindings and (against := parts.major_objection(context, major(bindings))):
+            cuda = parts.newest_fitting_major(context)
             fix = parts.pip(context, "install", f"numba-cuda[cu{cuda}]" if cuda else f"numba-cuda<{_CUDA_13}")
-            yield Obstacle(against.cause, f"numba-cuda runs on cuda-bindings {bindings}, which {against.reason}", fix)
+            yield Block.of(against.cause, f"numba-cuda runs on cuda-bindings {bindings}, which {against.reason}", fix)
         nvvm = _own_nvvm(context)
         if nvvm and nvvm.version and (against := _nvvm_objection(context, nvvm.version, None)):
             headline = "the environment's own nvvm outranks every variable, and does not fit"
             proof = (f"{nvvm.path}   {short(nvvm.version)}: {against.reason}",)
-            yield Obstacle(against.cause, headline, _replacement(context, nvvm), proof)
+            yield Block.of(against.cause, headline, _replacement(context, nvvm), proof)
 
     def toolkit_objections(self, context: Context, toolkit: Toolkit) -> Iterator[Objection]:
         if not self.needs_toolkit:
@@ -193,7 +196,7 @@ class Numba(Consumer):
                 wheel = f"{parts.wheel_name('cuda-nvrtc', toolkit.version)}=={short(toolkit.version)}.*"
                 lent = _library(context, toolkit, "libnvrtc")
                 found = fault("nvrtc-not-found", message, "warning")
-                yield found if lent else replace(found, fix=parts.pip(context, "install", wheel))
+                yield found if lent else found.with_fix(parts.pip(context, "install", wheel))
 
 
 class _SelfSufficientNumba(Numba):
@@ -216,19 +219,21 @@ def _is_found(context: Context, toolkit: Toolkit) -> bool:
     return bool(by_loader) or _is_where_numba_looks(context, toolkit)
 
 
-def _replacement(context: Context, nvvm: Library) -> str:
-    fitting = (row.cuda for row in reversed(releases()) if row.has_toolkit)
+def _replacement(context: Context, nvvm: Library) -> Fix:
+    fitting = (row.cuda for row in reversed(context.tables.releases) if row.has_toolkit)
     cuda = next((cuda for cuda in fitting if not _nvvm_objection(context, cuda, None)), None)
     if cuda is None or context.python is None:
-        return "cudafix apply --pixi --with numba"
+        return whole_environment("numba")
     if nvvm == context.python.own_parts.conda_nvvm:
-        packages = f"cudatoolkit={cuda}" if major(cuda) < 12 else f"cuda-version={cuda} cuda-nvcc-impl cuda-nvrtc"
-        return f"conda install -p {context.python.prefix} -c conda-forge {packages}"
+        packages = (
+            [f"cudatoolkit={cuda}"] if major(cuda) < 12 else [f"cuda-version={cuda}", "cuda-nvcc-impl", "cuda-nvrtc"]
+        )
+        return Fix.command("user", "conda", "install", "-p", context.python.prefix, "-c", "conda-forge", *packages)
     components = ("cuda-nvcc" if major(cuda) < 13 else "nvvm", "cuda-nvrtc")
     install = parts.pip(context, "install", *(f"{parts.wheel_name(one, cuda)}=={cuda}.*" for one in components))
     # From CUDA 13 on the wheel has another name, so installing the older one would not replace it.
     other_major = nvvm.version and major(nvvm.version) >= 13 > major(cuda)
-    return f"{parts.pip(context, 'uninstall', 'nvidia-nvvm')} && {install}" if other_major else install
+    return parts.pip(context, "uninstall", "nvidia-nvvm").then(install) if other_major else install
 
 
 def _driver_faults(context: Context) -> Iterator[Finding]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cudafix.model import variables
-from cudafix.model.plan import Finding
+from cudafix.model.finding import Finding, Objection, fault
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import short
 from cudafix.resolve import in_use
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Objection, fault
 from cudafix.resolve.rules.archs import default_archs, parse_cmake_list
 
 

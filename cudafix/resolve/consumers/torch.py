@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cudafix.model.arch import Arch
-from cudafix.model.plan import Finding
+from cudafix.model.finding import Block, Finding
+from cudafix.model.fix import VERIFY, Action, Fix
 from cudafix.model.python import Torch
 from cudafix.model.versions import short
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.torch_wheels import torch_replacement
-from cudafix.resolve.records import Obstacle
 from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
 from cudafix.resolve.rules.python_parts import not_installed
 from cudafix.resolve.rules.toolchain import driver_shortfall
@@ -27,36 +26,36 @@ class TorchConsumer(Consumer):
     def own_cuda(self, context: Context) -> str | None:
         return context.torch.cuda if context.torch else None
 
-    def obstacles(self, context: Context) -> Iterator[Obstacle]:
+    def obstacles(self, context: Context) -> Iterator[Block]:
         torch = context.torch
         if torch is None:
-            yield replace(not_installed(context, self.name), fix=torch_replacement(context))
+            yield not_installed(context, self.name).with_fix(torch_replacement(context))
         elif torch.cuda is None:
             headline = f"torch {torch.version} was built {'for ROCm' if torch.rocm else 'without CUDA'}"
-            yield Obstacle("cpu-only-torch", headline, torch_replacement(context))
-        elif shortfall := driver_shortfall(context.target, torch.cuda):
+            yield Block.of("cpu-only-torch", headline, torch_replacement(context))
+        elif shortfall := driver_shortfall(context, torch.cuda):
             proof = (f"torch {torch.version} was built with CUDA {short(torch.cuda)}, which {shortfall}.",)
-            yield Obstacle("driver-too-old", "the driver is too old for this torch", torch_replacement(context), proof)
+            yield Block.of("driver-too-old", "the driver is too old for this torch", torch_replacement(context), proof)
         elif uncovered := _uncovered(context, torch, torch.cuda):
             headline = f"torch {torch.version} has no kernels for {sm_names(uncovered)}"
             proof = (f"It was built for {' '.join(torch.archs)}; TORCH_CUDA_ARCH_LIST cannot change that.",)
             fix = torch_replacement(context)
             if covered := [Arch(sm).dotted for sm in context.target.sms if sm not in uncovered]:
-                fix = (
-                    f"leave that GPU out, with --gpu {','.join(covered)} or CUDA_VISIBLE_DEVICES. To use it too: {fix}"
-                )
-            yield Obstacle("torch-build-lacks-gpu-arch", headline, fix, proof)
+                text = f"leave that GPU out, with --gpu {','.join(covered)} or CUDA_VISIBLE_DEVICES"
+                fewer = Action("flag", ("cudafix", "emit", "--gpu", ",".join(covered)), drops=("--gpu",))
+                fix = Fix(text, fewer).or_else(". To use it too: ", fix)
+            yield Block.of("torch-build-lacks-gpu-arch", headline, fix, proof)
 
     def diagnose(self, context: Context) -> Iterator[Finding]:
         torch = context.torch
         if torch and torch.cuda and not torch.archs:
             message = f"Which GPUs torch {torch.version} was built for could not be read from its files."
-            yield Finding("torch-archs-unknown", "note", message, "Confirm with cudafix verify.")
+            yield Finding.of("torch-archs-unknown", "note", message, VERIFY.worded("Confirm with ", "."))
 
 
 def _uncovered(context: Context, torch: Torch, cuda: str) -> list[int]:
     archs = [Arch.parse(name) for name in torch.archs]
-    can_jit = driver_reads_ptx(context.target, cuda) is not False
+    can_jit = driver_reads_ptx(context, cuda) is not False
     return [
         sm
         for sm in (context.target.sms if archs else ())

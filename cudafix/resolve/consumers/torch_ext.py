@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cudafix.data import fact
 from cudafix.model import variables
 from cudafix.model.arch import Arch
 from cudafix.model.environment import Prepend
-from cudafix.model.plan import Finding
+from cudafix.model.finding import Block, Finding, Objection
+from cudafix.model.fix import APPLY_PIXI
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import major, release, short
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers.torch import TorchConsumer
 from cudafix.resolve.consumers.torch_ext_faults import extension_faults
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Objection, Obstacle, Selection
+from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import torch_accepts
-from cudafix.resolve.rules.python_parts import missing_python_headers
+from cudafix.resolve.rules.python_parts import missing_python_headers, pip
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.view import lending_wheels, missing_math_headers
 
@@ -41,13 +43,13 @@ class TorchExtensions(Consumer):
     def own_cuda(self, context: Context) -> str | None:
         return TorchConsumer().own_cuda(context)
 
-    def obstacles(self, context: Context) -> Iterator[Obstacle]:
+    def obstacles(self, context: Context) -> Iterator[Block]:
         yield from TorchConsumer().obstacles(context)
         python = context.python
         yield from missing_python_headers(context)
         if python and _ninja(context) is None:
-            fix = f"{python.executable} -m pip install ninja"
-            yield Obstacle("ninja-missing", "ninja is not installed, and torch builds with it", fix)
+            fix = replace(pip(context, "install", "ninja"), alternatives=(APPLY_PIXI.action,))
+            yield Block.of("ninja-missing", "ninja is not installed, and torch builds with it", fix)
 
     def requirements(self, context: Context) -> tuple[str, ...]:
         torch = context.torch

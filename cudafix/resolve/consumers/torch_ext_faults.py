@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 from cudafix.model import variables
 from cudafix.model.arch import Arch
-from cudafix.model.plan import Finding
+from cudafix.model.finding import Finding, fault
+from cudafix.model.fix import Action, Fix
 from cudafix.model.python import Torch
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, release, short
 from cudafix.resolve import in_use
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import fault
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import parse_torch_list
 from cudafix.resolve.rules.python_parts import unseen_python_headers
@@ -37,8 +37,9 @@ def extension_faults(context: Context, consumer: Consumer, torch: Torch) -> Iter
         yield from _layout_faults(context, torch, home, toolkit)
         if release(toolkit.version) != release(torch.cuda):
             message = f"nvcc is {short(toolkit.version)} and torch's CUDA is {short(torch.cuda)}. That works."
-            fix = f"Only for a project that insists on equal versions: --toolkit {short(torch.cuda)}"
-            yield Finding("torch-nvcc-minor-mismatch", "note", message, fix)
+            pinned = Action("flag", ("cudafix", "emit", "--toolkit", short(torch.cuda)), drops=("--toolkit",))
+            fix = Fix(f"Only for a project that insists on equal versions: --toolkit {short(torch.cuda)}", pinned)
+            yield Finding.of("torch-nvcc-minor-mismatch", "note", message, fix)
     toolkit = toolkit or context.next_toolkit
     yield from _compiler_faults(context, consumer, toolkit)
     yield from _arch_faults(context, torch, toolkit)

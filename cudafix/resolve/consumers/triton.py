@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cudafix.data.triton import TritonTraits, triton_traits
-from cudafix.model.plan import Finding, Pick
+from cudafix.model.finding import Block, Finding, Objection, fault
+from cudafix.model.fix import Fix
+from cudafix.model.plan import Pick
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import triton_libcuda, triton_ptxas
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Objection, Obstacle, Selection, fault
+from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import sm_names
 from cudafix.resolve.rules.python_parts import missing_python_headers, not_installed, package_version
 from cudafix.resolve.script.draft import Draft
@@ -37,22 +39,24 @@ class Triton(Consumer):
     build_tool = "Triton"
     forbidden_characters = "\n:"
 
-    def obstacles(self, context: Context) -> Iterator[Obstacle]:
+    def obstacles(self, context: Context) -> Iterator[Block]:
         if context.python is None or not self.is_installed(context):
             yield not_installed(context, self.name)
             return
         if too_old := [sm for sm in context.target.sms if sm < _OLDEST_GPU]:
             headline = f"Triton needs sm_{_OLDEST_GPU} or newer, and the target has {sm_names(too_old)}"
-            yield Obstacle(
+            yield Block.of(
                 "gpu-too-old-for-framework",
                 headline,
-                "run without it (TORCHDYNAMO_DISABLE=1), and name the rest with --for",
+                Fix.by_user("run without it (TORCHDYNAMO_DISABLE=1), and name the rest with --for"),
             )
         yield from missing_python_headers(context)
         yield from triton_ptxas.obstacles(context, _traits(context))
         if _noexec_caches(context) and "CUDAFIX_HOME" in context.python.noexec_folders:
             headline = "Triton's cache and cudafix's folder are both mounted noexec"
-            yield Obstacle("noexec-cache", headline, "set CUDAFIX_HOME to a folder that programs can run from")
+            yield Block.of(
+                "noexec-cache", headline, Fix.by_user("set CUDAFIX_HOME to a folder that programs can run from")
+            )
 
     def compiler_objections(self, context: Context, toolkit: Toolkit | None, compiler: Compiler) -> Iterator[Objection]:
         if compiler.cc is None:

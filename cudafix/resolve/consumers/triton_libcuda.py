@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from cudafix.data.triton import TritonTraits
 from cudafix.model import variables
-from cudafix.model.plan import Finding, GeneratedFile
+from cudafix.model.finding import Finding, fault
+from cudafix.model.plan import GeneratedFile
 from cudafix.resolve.context import Context, libcuda_everywhere
-from cudafix.resolve.records import fault
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.folders import generated_folder
 

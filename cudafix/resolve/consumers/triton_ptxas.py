@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from cudafix.data.releases import releases
 from cudafix.data.triton import TritonTraits
-from cudafix.model.plan import Finding, Pick
+from cudafix.model.finding import Block, Finding, Objection, fault
+from cudafix.model.fix import Fix, whole_environment
+from cudafix.model.plan import Pick
 from cudafix.model.record import record
 from cudafix.model.toolchain import Ptxas
 from cudafix.model.versions import release, short, version
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Objection, Obstacle, fault
 from cudafix.resolve.rules.python_parts import pip, wheel_name
 from cudafix.resolve.rules.toolchain import driver_shortfall
 from cudafix.resolve.script.draft import Draft
@@ -57,10 +57,10 @@ def _objection(context: Context, traits: TritonTraits, slot: _Slot, ptxas: Ptxas
     if ptxas.found_by != "triton" and not in_range:
         accepted = f"{traits.ptxas_from} to {traits.ptxas_to}" if traits.ptxas_to else f"{traits.ptxas_from} or newer"
         return Objection("triton-ptxas", "triton-ptxas-unusable", f"is outside what this Triton takes, {accepted}")
-    if shortfall := driver_shortfall(context.target, ptxas.version):
+    if shortfall := driver_shortfall(context, ptxas.version):
         return Objection("driver", "bundled-ptxas-too-new-for-driver", shortfall)
     for sm in slot.sms:
-        code = f"{sm}{'a' * bool(traits.specific_from and sm >= traits.specific_from)}"
+        code = f"{sm}a" if traits.specific_from and sm >= traits.specific_from else str(sm)
         if ptxas.gpu_codes and code not in ptxas.gpu_codes:
             return Objection("gpu-architecture", "bundled-ptxas-too-old-for-gpu", f"does not know sm_{code}")
     return None
@@ -76,7 +76,7 @@ def _choose(context: Context, traits: TritonTraits, slot: _Slot) -> tuple[Ptxas,
     return next(((one, why) for one, why in candidates if one and not _objection(context, traits, slot, one)), None)
 
 
-def obstacles(context: Context, traits: TritonTraits) -> Iterator[Obstacle]:
+def obstacles(context: Context, traits: TritonTraits) -> Iterator[Block]:
     for slot in _slots(context, traits):
         if _choose(context, traits, slot) is None:
             bundled = _bundled(context, slot)
@@ -84,15 +84,15 @@ def obstacles(context: Context, traits: TritonTraits) -> Iterator[Obstacle]:
             proof = (f"Its own is {short(bundled.version)}, which {against.reason}.",) if bundled and against else ()
             cause = against.cause if against else "triton-ptxas-unusable"
             headline = "no ptxas suits this Triton, driver and GPU together"
-            yield Obstacle(cause, headline, _fix(context, traits, slot), proof)
+            yield Block.of(cause, headline, _fix(context, traits, slot), proof)
 
 
-def _fix(context: Context, traits: TritonTraits, slot: _Slot) -> str:
-    for row in reversed(releases()) if slot.variable else ():
+def _fix(context: Context, traits: TritonTraits, slot: _Slot) -> Fix:
+    for row in reversed(context.tables.releases):
         imagined = Ptxas("", row.cuda, tuple(row.gpu_codes.split()))
-        if row.has_toolkit and not _objection(context, traits, slot, imagined):
+        if slot.variable and row.has_toolkit and not _objection(context, traits, slot, imagined):
             return pip(context, "install", f"{wheel_name('cuda-nvcc', row.cuda)}=={row.cuda}.*")
-    return "cudafix apply --pixi --with triton    (another Triton release)"
+    return whole_environment("triton").noting("another Triton release")
 
 
 def picks(context: Context, traits: TritonTraits) -> Iterator[Pick]:

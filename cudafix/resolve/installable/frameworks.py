@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from cudafix.data import load
-from cudafix.data.releases import release_of
+from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.errors import InputError
 from cudafix.model.python import OLDEST_SERVED
@@ -57,12 +57,12 @@ def parse_frameworks(words: Iterable[str]) -> tuple[Framework, ...]:
     return tuple(chosen[name] for name in known if name in chosen)
 
 
-def unfit_build(recipe: Recipe, packages: Sequence[Package]) -> str | None:
+def unfit_build(recipe: Recipe, packages: Sequence[Package], tables: Tables) -> str | None:
     """Why a solve is not worth downloading: a framework was built with a CUDA that predates a target GPU."""
     marked = {requirement.name for requirement in recipe.requirements if requirement.build}
     for package in (package for package in packages if package.name in marked):
         built_with = re.match(r"cuda(\d\d)(\d)", package.build)
-        row = built_with and release_of(f"{built_with[1]}.{built_with[2]}")
+        row = built_with and tables.release_of(f"{built_with[1]}.{built_with[2]}")
         for sm in recipe.sms:
             if row and not any(Arch.parse(code).cubin_runs_on(sm) for code in row.gpu_codes.split()):
                 return f"{package.name} {package.version} was built with CUDA {row.cuda}, which has no sm_{sm}"

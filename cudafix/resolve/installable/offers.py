@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cudafix.data import fact
-from cudafix.data.releases import Release, release_of, releases
+from cudafix.data.tables import Release
 from cudafix.model.libraries import Library, Listing
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Toolkit
@@ -30,7 +30,10 @@ class Offer:
 
 
 def offers(context: Context, consumers: Sequence[Consumer], *, any_source: bool = False) -> tuple[Offer, ...]:
-    """Best first. With `any_source`, also the releases that conda-forge has no nvcc for."""
+    """What would serve these consumers, best first.
+
+    With `any_source`, also the releases with no nvcc on conda-forge.
+    """
     if not consumers:
         return ()
     found = (
@@ -43,27 +46,28 @@ def offers(context: Context, consumers: Sequence[Consumer], *, any_source: bool 
 def installable_toolkits(
     context: Context, consumers: Sequence[Consumer], *, any_source: bool = False
 ) -> list[tuple[Toolkit, ArchChoice]]:
-    """Best first, each as our data describes it."""
+    """The toolkits that could be installed and would pass, best first, each as our data describes it."""
     first = release("0" if any_source else fact("first_on_conda_forge"))
-    rows = (row for row in releases() if row.has_toolkit and release(row.cuda) >= first)
+    rows = (row for row in context.tables.releases if row.has_toolkit and release(row.cuda) >= first)
     return passing_toolkits(_fresh(context), consumers, map(_toolkit, rows))
 
 
 def gcc_majors(context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None) -> tuple[int, ...]:
     """Those of conda-forge's compilers that go with this toolkit, best first."""
     fresh = _fresh(context)
-    row = release_of(toolkit.version) if toolkit and toolkit.root.startswith(_NOWHERE) else None
-    newest = (row and row.conda_max_gcc) or max(row.max_gcc for row in releases())
+    row = context.tables.release_of(toolkit.version) if toolkit and toolkit.root.startswith(_NOWHERE) else None
+    newest = (row and row.conda_max_gcc) or max(row.max_gcc for row in context.tables.releases)
     compilers = ranked_compilers(fresh, map(_conda_compiler, range(_OLDEST_GCC, newest + 1)))
     compilers.sort(key=lambda one: reservation(fresh, consumers, toolkit, one) is not None)
     return tuple(one.major for one in compilers if judge_compiler(fresh, consumers, toolkit, one) is None)
 
 
 def _fresh(context: Context) -> Context:
-    """What is not installed yet is on no node and has no past. Its patch level is unknown, so pins lose theirs."""
+    """The context for judging what is not installed yet: it has no past, and no patch level for a pin to match."""
     request = context.request
     toolkit, gcc = _cut(request.toolkit, 2), _cut(request.gcc, 1)
-    return replace(context, request=replace(request, toolkit=toolkit, gcc=gcc, outcomes=(), shared_prefixes=("/",)))
+    request = replace(request, toolkit=toolkit, gcc=gcc, outcomes=(), prefer=None)
+    return replace(context, request=request, judges_offers=True)
 
 
 def _cut(pin: str | None, numbers: int) -> str | None:

@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cudafix.data import fact
-from cudafix.data.releases import lowest_driver, reads_ptx
 from cudafix.model.arch import Arch
 from cudafix.model.environment import users_own
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.host import Host
-from cudafix.model.plan import Block
 from cudafix.model.recipe import Recipe, Requirement
 from cudafix.model.request import Request
 from cudafix.model.toolchain import Compiler, Toolkit
@@ -29,7 +27,6 @@ from cudafix.resolve.consumers.nvcc import NvccConsumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.frameworks import Framework
 from cudafix.resolve.installable.offers import gcc_majors, installable_toolkits, offers
-from cudafix.resolve.records import Obstacle
 from cudafix.resolve.rules.archs import sm_names
 from cudafix.resolve.rules.driver import driver_obstacle
 from cudafix.resolve.script.folders import unusable_character
@@ -59,7 +56,7 @@ def recipes(host: Host, request: Request, frameworks: Sequence[Framework] = ()) 
 
 
 def _toolchains(context: Context) -> Iterator[Recipe]:
-    served = [one for one in in_scope(context) if all(map(is_installable, one.obstacles(context)))]
+    served = [one for one in in_scope(context) if all(block.is_installable for block in one.obstacles(context))]
     if not served:
         return
     # As in a plan, a consumer that conflicts with those before it puts no constraint on the rest.
@@ -85,14 +82,12 @@ def _unlent(context: Context, toolkit: Toolkit) -> tuple[str, ...]:
     return math if has_random else (*math, _RANDOM)
 
 
-def is_installable(obstacle: Obstacle | Block) -> bool:
-    return obstacle.cause == "ninja-missing" or ("apply --pixi" in obstacle.fix and "--with" not in obstacle.fix)
-
-
 def _whole_environments(context: Context, frameworks: Sequence[Framework]) -> list[Recipe]:
     driver_cuda, offered = context.target.cuda, installable_toolkits(context, [NvccConsumer()])
     if any(one.needs_ptx for one in frameworks):
-        offered = [pair for pair in offered if driver_cuda is None or reads_ptx(driver_cuda, pair[0].version)]
+        offered = [
+            pair for pair in offered if driver_cuda is None or context.tables.reads_ptx(driver_cuda, pair[0].version)
+        ]
     else:
         # A driver runs the cubins of its whole major, and recent frameworks are built only with its last releases.
         offered.sort(key=lambda pair: (not pair[1].jit_only, release(pair[0].version)), reverse=True)
@@ -120,11 +115,12 @@ def _no_whole_environment(context: Context, frameworks: Sequence[Framework]) -> 
     target, first = context.target, fact("first_on_conda_forge")
     pins = {"--toolkit": context.request.toolkit, "--gcc": context.request.gcc}
     wishes = [one.name for one in frameworks]
-    wishes += [f"driver {target.driver}"] * bool(target.driver) + [sm_names(target.sms)] * bool(target.sms)
+    wishes += filter(None, (target.driver and f"driver {target.driver}", sm_names(target.sms)))
+    driver = context.tables.lowest_driver(first)
     wishes += (f"{flag} {pin}" for flag, pin in pins.items() if pin)
     return BlockedError(
         f"no CUDA release on conda-forge suits all of: {', '.join(wishes)}",
-        f"conda-forge has no nvcc before {first}, which needs driver {lowest_driver(first)} and sm_50. For an older "
+        f"conda-forge has no nvcc before {first}, which needs driver {driver} and sm_50. For an older "
         "one: cudafix plan --for torch names a wheel that runs, and cudafix plan --for nvcc a toolkit.",
     )
 

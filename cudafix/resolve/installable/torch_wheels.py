@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Any
 
 from cudafix.data import fact, load
-from cudafix.data.releases import runs_cubins
+from cudafix.data.tables import runs_cubins
 from cudafix.model.arch import Arch
+from cudafix.model.fix import Fix, whole_environment
 from cudafix.model.versions import release, version
 from cudafix.resolve.context import Context
+from cudafix.resolve.rules.python_parts import pip
 
-_WHOLE_ENVIRONMENT = "cudafix apply --pixi --with torch"
 
-
-def torch_replacement(context: Context) -> str:
-    cuda, command = context.target.cuda, pip_command(context)
+def torch_replacement(context: Context) -> Fix:
+    cuda, command, anew = context.target.cuda, pip_command(context), whole_environment("torch")
     if cuda is None or runs_cubins(cuda, fact("first_on_conda_forge")):
-        return f"{command}    or, in a new environment: {_WHOLE_ENVIRONMENT}" if command else _WHOLE_ENVIRONMENT
-    return command or "install a CUDA 11 build of torch from PyTorch's own index, as its list of earlier versions shows"
+        return command.or_else("    or, in a new environment: ", anew) if command else anew
+    by_hand = "install a CUDA 11 build of torch from PyTorch's own index, as its list of earlier versions shows"
+    return command or Fix.by_user(by_hand)
 
 
-def pip_command(context: Context) -> str | None:
-    """For the newest wheel that runs on the target and installs in the served Python."""
+def pip_command(context: Context) -> Fix | None:
+    """The fix that installs the newest wheel that runs on the target and installs in the served Python."""
     python, torch = context.python, context.torch
     if python is None or context.host.system.machine != "x86_64":
         return None
@@ -30,8 +30,8 @@ def pip_command(context: Context) -> str | None:
     if build is None:
         return None
     # To pip, 2.10.0+cpu already is 2.10.
-    forced = ["--force-reinstall"] * bool(torch and release(torch.version) == release(build["torch"]))
-    return shlex.join([python.executable, "-m", "pip", "install", *forced, f"torch=={build['torch']}.*"])
+    forced = ["--force-reinstall"] if torch and release(torch.version) == release(build["torch"]) else []
+    return pip(context, "install", *forced, f"torch=={build['torch']}.*")
 
 
 def _fits(context: Context, python: str, build: dict[str, Any]) -> bool:

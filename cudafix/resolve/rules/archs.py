@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from cudafix.data import fact
-from cudafix.data.releases import ptx_label, reads_ptx
 from cudafix.model.arch import Arch
+from cudafix.model.finding import Objection
 from cudafix.model.plan import Target
 from cudafix.model.python import Torch
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import short
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import ArchChoice, Objection
+from cudafix.resolve.records import ArchChoice
 
 _RULE = "gpu-architecture"
 
@@ -21,9 +21,9 @@ def sm_names(sms: Iterable[int]) -> str:
     return ", ".join(f"sm_{sm}" for sm in sms)
 
 
-def driver_reads_ptx(target: Target, cuda: str) -> bool | None:
-    """None if the driver is unknown."""
-    return reads_ptx(target.cuda, cuda) if target.cuda else None
+def driver_reads_ptx(context: Context, cuda: str) -> bool | None:
+    """Whether the target's driver reads this release's PTX; None if the driver is unknown."""
+    return context.tables.reads_ptx(context.target.cuda, cuda) if context.target.cuda else None
 
 
 def parse_torch_list(text: str, torch: Torch | None) -> tuple[Arch, ...]:
@@ -70,16 +70,16 @@ def default_archs(toolkit: Toolkit) -> tuple[Arch, ...]:
     return _with_ptx_on_last([arch for arch in plain if arch.sm == 52] or plain[:1])
 
 
-def list_objection(archs: Sequence[Arch], toolkit: Toolkit | None, target: Target) -> Objection | None:
+def list_objection(archs: Sequence[Arch], toolkit: Toolkit | None, context: Context) -> Objection | None:
     """Why building this list with this toolkit would not give code that runs on the target."""
     if toolkit and toolkit.gpu_codes and (unknown := [one for one in archs if one.code not in toolkit.gpu_codes]):
         reason = f"asks for sm_{unknown[0].code}, which nvcc {short(toolkit.version)} cannot build"
-        return Objection(_RULE, _cause_of_unknown(unknown[0].sm, toolkit), reason)
-    for sm in _without_cubin(archs, target):
+        return Objection(_RULE, cause_of_unknown(unknown[0].sm, toolkit.gpu_codes), reason)
+    for sm in _without_cubin(archs, context.target):
         if not any(arch.ptx_runs_on(sm) for arch in archs):
             return Objection(_RULE, "arch-list-misses-gpu", f"gives no code that runs on sm_{sm}")
-        if toolkit and driver_reads_ptx(target, toolkit.version) is False:
-            reason = f"leaves sm_{sm} only {_unreadable(toolkit, target)}"
+        if toolkit and driver_reads_ptx(context, toolkit.version) is False:
+            reason = f"leaves sm_{sm} only {_unreadable(toolkit, context)}"
             return Objection("ptx-version", "ptx-too-new-for-driver", reason)
     return None
 
@@ -89,7 +89,7 @@ def choose_archs(context: Context, toolkit: Toolkit, accepts: Callable[[Arch], b
     if kept := _kept_choice(context, toolkit, accepts):
         return kept
     buildable = list(filter(accepts, _plain_archs(toolkit)))
-    readable = driver_reads_ptx(target, toolkit.version)
+    readable = driver_reads_ptx(context, toolkit.version)
     if not target.sms:
         return _main_archs(context, buildable, bool(readable))
     chosen: dict[int, Arch] = {}
@@ -100,7 +100,7 @@ def choose_archs(context: Context, toolkit: Toolkit, accepts: Callable[[Arch], b
         elif not below:
             return Objection(_RULE, "arch-dropped-by-toolkit", f"no longer builds for sm_{sm}")
         elif readable is False:
-            reason = f"has no sm_{sm}, and would leave it {_unreadable(toolkit, target)}"
+            reason = f"has no sm_{sm}, and would leave it {_unreadable(toolkit, context)}"
             return Objection("ptx-version", "ptx-too-new-for-driver", reason)
         else:
             chosen[below[-1].sm] = below[-1].with_ptx(True)
@@ -108,7 +108,7 @@ def choose_archs(context: Context, toolkit: Toolkit, accepts: Callable[[Arch], b
     jit_only = _without_cubin(archs, target)
     reason = f"PTX for {sm_names(jit_only)}" if jit_only else "a cubin for each GPU"
     if readable is False:
-        reason += f"; no PTX, as the driver cannot read {ptx_label(toolkit.version)}"
+        reason += f"; no PTX, as the driver cannot read {context.tables.ptx_label(toolkit.version)}"
     return ArchChoice(archs, reason, jit_only=jit_only)
 
 
@@ -118,7 +118,7 @@ def working_cmake_list(context: Context, toolkit: Toolkit) -> tuple[Arch, ...]:
         archs = parse_cmake_list(context.env.get("CUDAARCHS", ""), toolkit)
     except ValueError:
         return ()
-    return _if_working(archs, toolkit, context.target)
+    return _if_working(archs, toolkit, context)
 
 
 def _kept_choice(context: Context, toolkit: Toolkit, accepts: Callable[[Arch], bool]) -> ArchChoice | None:
@@ -127,7 +127,7 @@ def _kept_choice(context: Context, toolkit: Toolkit, accepts: Callable[[Arch], b
         archs = working_cmake_list(context, toolkit)
     else:
         try:
-            archs = _if_working(parse_torch_list(context.env[name], context.torch), toolkit, context.target)
+            archs = _if_working(parse_torch_list(context.env[name], context.torch), toolkit, context)
         except ValueError:
             return None
     if not archs or not all(arch.cubin and accepts(arch) for arch in archs):
@@ -135,10 +135,10 @@ def _kept_choice(context: Context, toolkit: Toolkit, accepts: Callable[[Arch], b
     return ArchChoice(archs, f"{name} works as it is", True, _without_cubin(archs, context.target))
 
 
-def _if_working(archs: tuple[Arch, ...], toolkit: Toolkit, target: Target) -> tuple[Arch, ...]:
-    if driver_reads_ptx(target, toolkit.version) is False:
+def _if_working(archs: tuple[Arch, ...], toolkit: Toolkit, context: Context) -> tuple[Arch, ...]:
+    if driver_reads_ptx(context, toolkit.version) is False:
         archs = tuple(arch.with_ptx(False) for arch in archs if arch.cubin)
-    return () if list_objection(archs, toolkit, target) else archs
+    return () if list_objection(archs, toolkit, context) else archs
 
 
 def _main_archs(context: Context, buildable: Sequence[Arch], with_ptx: bool) -> ArchChoice:
@@ -161,10 +161,12 @@ def _without_cubin(archs: Sequence[Arch], target: Target) -> tuple[int, ...]:
     return tuple(sm for sm in target.sms if not any(arch.cubin_runs_on(sm) for arch in archs))
 
 
-def _cause_of_unknown(sm: int, toolkit: Toolkit) -> str:
-    lowest = min(Arch.parse(code).sm for code in toolkit.gpu_codes)
+def cause_of_unknown(sm: int, codes: Iterable[str]) -> str:
+    """Why a compiler that builds for `codes` does not know this architecture: it is too old, or too new."""
+    lowest = min(Arch.parse(code).sm for code in codes)
     return "arch-dropped-by-toolkit" if sm < lowest else "toolkit-too-old-for-arch"
 
 
-def _unreadable(toolkit: Toolkit, target: Target) -> str:
-    return f"{ptx_label(toolkit.version)}, and driver {target.driver} reads up to {ptx_label(target.cuda or '0')}"
+def _unreadable(toolkit: Toolkit, context: Context) -> str:
+    target, label = context.target, context.tables.ptx_label
+    return f"{label(toolkit.version)}, and driver {target.driver} reads up to {label(target.cuda or '0')}"

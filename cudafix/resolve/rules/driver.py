@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from cudafix.model import driver as codes
 from cudafix.model.driver import Driver, Gpu
-from cudafix.model.plan import Finding
+from cudafix.model.finding import Block, Finding
+from cudafix.model.fix import Fix
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Obstacle
 
 _BY_STATUS: dict[int | None, tuple[str, str]] = {
     codes.CUDA_FABRIC_NOT_READY: ("fabric-manager-not-running", "start nvidia-fabricmanager"),
@@ -17,8 +17,8 @@ _BY_STATUS: dict[int | None, tuple[str, str]] = {
 }
 
 
-def driver_obstacle(context: Context) -> Obstacle | None:
-    """A driver of this machine that is there and cannot work."""
+def driver_obstacle(context: Context) -> Block | None:
+    """The block of every consumer, if this machine's driver is there and cannot work."""
     driver = context.host.driver
     if not context.target.local:
         return None
@@ -27,21 +27,21 @@ def driver_obstacle(context: Context) -> Obstacle | None:
         known = library and driver.version and library != driver.version
         proof = (f"The kernel module is {driver.version} and libcuda is {library}.",) if known else ()
         headline = "the driver's libraries and its kernel module differ in version"
-        return Obstacle("driver-library-mismatch", headline, "reboot, or reload the module", proof, True)
+        return Block.of("driver-library-mismatch", headline, Fix.by_admin("reboot, or reload the module"), proof)
     if driver.state == "module-not-loaded":
         headline = "an NVIDIA card is present, but its kernel module is not loaded"
         fix = "run modprobe nvidia, after rebuilding the module if the kernel is new"
-        return Obstacle("kernel-module-not-loaded", headline, fix, needs_admin=True)
+        return Block.of("kernel-module-not-loaded", headline, Fix.by_admin(fix))
     return _failed_init(driver) if driver.state == "failed" else None
 
 
-def _failed_init(driver: Driver) -> Obstacle:
+def _failed_init(driver: Driver) -> Block:
     library = next(library for library in driver.libraries if library.kind == "driver")
     cause, fix = _BY_STATUS.get(library.status, ("driver-init-failed", "check nvidia-smi and /dev/nvidia*"))
     if library.status == codes.CUDA_NO_DEVICE and any(gpu.mig for gpu in driver.gpus):
         fix = "create a MIG instance, or turn MIG off"
     what = f"cuInit returns {library.status}" if library.status else library.error
-    return Obstacle(cause, "the driver does not start", fix, (f"{library.path}: {what}",), True)
+    return Block.of(cause, "the driver does not start", Fix.by_admin(fix), (f"{library.path}: {what}",))
 
 
 def driver_findings(context: Context) -> Iterator[Finding]:
@@ -54,7 +54,7 @@ def driver_findings(context: Context) -> Iterator[Finding]:
         numbers = ", ".join(str(gpu.index) for gpu in driver.gpus)
         message = f"CUDA_VISIBLE_DEVICES={mask!r} hides every GPU; this machine has GPU {numbers}."
         fix = "Unset or correct it yourself. cudafix leaves it alone, as a scheduler may have set it."
-        yield Finding("cuda-visible-devices-wrong", "error", message, fix)
+        yield Finding.of("cuda-visible-devices-wrong", "error", message, Fix.by_user(fix))
     elif context.target.local:
         yield from _compute_modes(driver.usable_gpus)
 
@@ -64,22 +64,24 @@ def _no_library(context: Context) -> Finding:
     message = "An NVIDIA GPU is present, but no libcuda.so.1 of its driver was found."
     if system.container:
         fix = "Start the container with its GPU option (docker --gpus all, apptainer --nv)."
-        return Finding("container-driver-not-mounted", "error", message, fix)
+        return Finding.of("container-driver-not-mounted", "error", message, Fix.by_user(fix))
     fix = "Put the driver's folder on LD_LIBRARY_PATH, or have an admin install the NVIDIA driver."
-    return Finding("driver-not-installed", "error", message, fix)
+    return Finding.of("driver-not-installed", "error", message, Fix.by_admin(fix))
 
 
 def _unknown_target(context: Context) -> Iterator[Finding]:
     target, driver = context.target, context.host.driver
-    unknown = " and ".join(["driver"] * (not target.cuda) + ["GPU"] * (not target.sms))
+    unknown = " and ".join(name for name, known in (("driver", target.cuda), ("GPU", target.sms)) if not known)
     if unknown and not (target.local and driver.has_device and not driver.working_library):
         here = "This machine has no NVIDIA GPU, so the" if target.local and not driver.has_device else "The"
         message = f"{here} target's {unknown} {'are' if ' and ' in unknown else 'is'} unknown."
-        yield Finding("target-unknown", "note", message, "Name the target with --driver and --gpu, or --host.")
+        yield Finding.of(
+            "target-unknown", "note", message, Fix.by_user("Name the target with --driver and --gpu, or --host.")
+        )
     if target.local and not driver.has_device and any(lib.kind == "driver" for lib in driver.libraries):
         message = "The driver's libraries are installed, but it sees no GPU. That is usual on a login node."
         fix = "If this machine should have a GPU, have an admin load the nvidia kernel module."
-        yield Finding("kernel-module-not-loaded", "note", message, fix)
+        yield Finding.of("kernel-module-not-loaded", "note", message, Fix.by_admin(fix))
 
 
 def _compute_modes(gpus: tuple[Gpu, ...]) -> Iterator[Finding]:
@@ -93,7 +95,9 @@ def _compute_modes(gpus: tuple[Gpu, ...]) -> Iterator[Finding]:
             # By UUID: CUDA and NVML may number the GPUs differently.
             names = ",".join(gpu.uuid or str(gpu.index) for gpu in free)
             fix = f"Use free GPU {', '.join(str(gpu.index) for gpu in free)}: export CUDA_VISIBLE_DEVICES={names}"
-        yield Finding("exclusive-compute-mode", "error" if gpus[0] in taken else "warning", message, fix)
+        yield Finding.of(
+            "exclusive-compute-mode", "error" if gpus[0] in taken else "warning", message, Fix.by_user(fix)
+        )
     elif any(gpu.compute_mode == "exclusive" for gpu in gpus):
         message = "The GPU is in exclusive mode: only one process can use it at a time."
-        yield Finding("exclusive-compute-mode", "note", message, "Give each process its own GPU.")
+        yield Finding.of("exclusive-compute-mode", "note", message, Fix.by_user("Give each process its own GPU."))

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 
+from cudafix.model.finding import Objection
 from cudafix.model.request import Node, Outcome
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import matches
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Objection
 
 
 def _is_version(pin: str) -> bool:
@@ -42,7 +42,7 @@ def toolkit_eligibility(context: Context, toolkit: Toolkit) -> Objection | None:
         return Objection("pin", "pin-not-found", f"is not the pinned --toolkit {request.toolkit}")
     if not request.toolkit and any(names_toolkit(context, ban, toolkit) for ban in request.banned_toolkits):
         return Objection("settings", "toolkit-banned", "is banned in the settings")
-    for node in request.nodes if not _is_shared(context, toolkit.root) else ():
+    for node in _nodes_to_ask(context, toolkit.root):
         there = next((one for one in node.host.toolkits if one.root == toolkit.root), None)
         if there is None:
             return _absent(f"was not found on {node.name}")
@@ -59,7 +59,7 @@ def compiler_eligibility(context: Context, compiler: Compiler) -> Objection | No
         return Objection("pin", "pin-not-found", f"is not the pinned --gcc {request.gcc}")
     if compiler.family == "clang" and not request.gcc and compiler.path not in context.compilers_in_use:
         return Objection("compiler-pair", "host-compiler-missing", "is used only if CC or --gcc names it")
-    for node in request.nodes if not _is_shared(context, compiler.path) else ():
+    for node in _nodes_to_ask(context, compiler.path):
         if objection := _compiler_on(node, compiler):
             return objection
     return past_failure(context, None, compiler)
@@ -84,8 +84,10 @@ def _absent(reason: str) -> Objection:
     return Objection("every-node", "part-missing-on-node", reason)
 
 
-def _is_shared(context: Context, path: str) -> bool:
-    return any(_is_within(path, prefix) for prefix in context.request.shared_prefixes)
+def _nodes_to_ask(context: Context, path: str) -> tuple[Node, ...]:
+    """The nodes whose snapshots must show this part. What cudafix installs is taken to be on them all."""
+    is_ours = any(_is_within(path, prefix) for prefix in context.request.installed_prefixes)
+    return () if is_ours or context.judges_offers else context.request.nodes
 
 
 def outcome_of(context: Context, toolkit: Toolkit | None, compiler: Compiler | None) -> Outcome | None:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cudafix.model.driver import DriverLibrary
+from cudafix.model.finding import Finding, Severity, fault
 from cudafix.model.libraries import CUDA_LIBRARY, DRIVER_LIBRARY, Library, Listing, first_library, stem
-from cudafix.model.plan import Finding, Severity
 from cudafix.model.record import record
 from cudafix.model.versions import release, short, version
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import fault
 from cudafix.resolve.rules.python_parts import wheel_folders
 
 _LIBCUDA = "libcuda.so.1"
@@ -24,12 +23,17 @@ _SHADOWED: dict[str, tuple[str, Severity]] = {
 
 @record
 class Harm:
+    """A folder on LD_LIBRARY_PATH that a finding is about."""
+
     folder: Listing
-    cause: str
-    severity: Severity
+    finding: Finding
     what: str
     names: frozenset[str]
     """The entries of the folder that must go; the others stay reachable."""
+
+
+def _harm(folder: Listing, cause: str, severity: Severity, what: str, names: frozenset[str]) -> Harm:
+    return Harm(folder, fault(cause, f"LD_LIBRARY_PATH has {folder.path}, {what}.", severity), what, names)
 
 
 def wheel_library(context: Context, name: str) -> Library | None:
@@ -48,8 +52,8 @@ def harms(context: Context, *, wheels_matter: bool) -> list[Harm]:
 def loader_findings(context: Context, *, wheels_matter: bool) -> Iterator[Finding]:
     found = harms(context, wheels_matter=wheels_matter)
     for harm in found:
-        yield fault(harm.cause, f"LD_LIBRARY_PATH has {harm.folder.path}, {harm.what}.", harm.severity)
-    if context.libcuda is None or any(_LIBCUDA in harm.names and harm.severity == "error" for harm in found):
+        yield harm.finding
+    if context.libcuda is None or any(_LIBCUDA in harm.names and harm.finding.severity == "error" for harm in found):
         return
     loaded = context.host.loader.find(_LIBCUDA, context.env)
     library = context.host.driver.library_at(loaded.path if loaded else None)
@@ -73,7 +77,7 @@ def _wrong_driver(context: Context, folder: Listing) -> Iterator[Harm]:
     # Every CUDA library in a stubs folder is a stub.
     all_stubs = folder.path.rstrip("/").endswith("/stubs")
     names = (n for n in folder.names if DRIVER_LIBRARY.match(n) or (all_stubs and CUDA_LIBRARY.match(n)))
-    yield Harm(folder, cause, "error" if is_loaded and has_target else "warning", what, frozenset(names))
+    yield _harm(folder, cause, "error" if is_loaded and has_target else "warning", what, frozenset(names))
 
 
 def _is_wrong(context: Context, library: DriverLibrary) -> bool:
@@ -112,4 +116,4 @@ def _shadowed_wheels(context: Context, folder: Listing) -> Iterator[Harm]:
         if stem(name) in _SHADOWED and release(own) < release((runtime and runtime.version) or wheel):
             cause, severity = _SHADOWED[stem(name)]
             what = f"whose {stem(name)} {short(own)} loads in place of the wheel's {short(wheel)}"
-            yield Harm(folder, cause, severity, what, names)
+            yield _harm(folder, cause, severity, what, names)

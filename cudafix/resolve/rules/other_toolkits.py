@@ -7,11 +7,10 @@ from collections.abc import Iterator
 
 from cudafix.model import variables
 from cudafix.model.environment import DropFlag, Remove, path_entries
-from cudafix.model.plan import Finding
+from cudafix.model.finding import Finding, fault
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, short
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import fault
 
 
 def removals(context: Context, toolkit: Toolkit) -> Iterator[Remove | DropFlag]:

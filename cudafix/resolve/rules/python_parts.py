@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from cudafix.data.releases import release_of, releases
 from cudafix.model.arch import Arch
+from cudafix.model.finding import Block, Objection
+from cudafix.model.fix import Fix, whole_environment
 from cudafix.model.libraries import Library, Listing, stem
-from cudafix.model.plan import Target
 from cudafix.model.toolchain import Compiler
 from cudafix.model.versions import major, short
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Objection, Obstacle
-from cudafix.resolve.rules.archs import sm_names
+from cudafix.resolve.rules.archs import cause_of_unknown, sm_names
 from cudafix.resolve.rules.toolchain import driver_shortfall
 
 
@@ -22,18 +21,17 @@ def package_version(context: Context, *names: str) -> str | None:
     return next(filter(None, map(packages.get, names)), None)
 
 
-def not_installed(context: Context, name: str) -> Obstacle:
+def not_installed(context: Context, name: str) -> Block:
     where = context.python.executable if context.python else "any Python that was found"
-    return Obstacle(
-        "framework-not-installed", f"{name} is not installed in {where}", f"cudafix apply --pixi --with {name}"
-    )
+    return Block.of("framework-not-installed", f"{name} is not installed in {where}", whole_environment(name))
 
 
-def missing_python_headers(context: Context) -> Iterator[Obstacle]:
+def missing_python_headers(context: Context) -> Iterator[Block]:
     if context.python and context.python.include is None:
-        fix = "make the venv from a Python that has its headers (uv, conda), or cudafix apply --pixi --with torch"
+        by_hand = Fix.by_user("make the venv from a Python that has its headers (uv, conda)")
+        fix = by_hand.or_else(", or ", whole_environment("torch"))
         proof = ("An admin can add them with the python3-dev or python3-devel package.",)
-        yield Obstacle("python-headers-missing", f"{context.python.executable} has no Python.h", fix, proof)
+        yield Block.of("python-headers-missing", f"{context.python.executable} has no Python.h", fix, proof)
 
 
 def unseen_python_headers(context: Context, compiler: Compiler) -> dict[str, str]:
@@ -42,9 +40,10 @@ def unseen_python_headers(context: Context, compiler: Compiler) -> dict[str, str
     return {name: path for name, path in wanted.items() if not (name == "crypt.h" and compiler.own_crypt_header)}
 
 
-def pip(context: Context, action: str, *requirements: str) -> str:
-    words = (f"'{word}'" if set(word) & set("*<>[") else word for word in requirements)
-    return f"{context.python.executable if context.python else 'python3'} -m pip {action} {' '.join(words)}"
+def pip(context: Context, action: str, *requirements: str) -> Fix:
+    """The fix that runs pip in the served Python."""
+    python = context.python.executable if context.python else "python3"
+    return Fix.command("repair", python, "-m", "pip", action, *requirements)
 
 
 def wheel_name(component: str, cuda: str) -> str:
@@ -52,35 +51,29 @@ def wheel_name(component: str, cuda: str) -> str:
     return f"nvidia-{component}" + (f"-cu{major(cuda)}" if major(cuda) < 13 else "")
 
 
-def codes_of(cuda: str) -> Sequence[str]:
-    """Empty for a release that we do not know."""
-    row = release_of(cuda)
-    return row.gpu_codes.split() if row else ()
-
-
-def cubin_objection(target: Target, cuda: str, codes: Sequence[str]) -> Objection | None:
+def cubin_objection(context: Context, cuda: str, codes: Sequence[str]) -> Objection | None:
     """Why a compiler of this release, which gives the driver cubins, cannot serve the target."""
-    if shortfall := driver_shortfall(target, cuda):
+    if shortfall := driver_shortfall(context, cuda):
         return Objection("driver", "driver-too-old", shortfall)
     archs = [Arch.parse(code) for code in codes]
-    if unknown := [sm for sm in target.sms if archs and not any(arch.cubin_runs_on(sm) for arch in archs)]:
-        cause = "arch-dropped-by-toolkit" if unknown[0] < min(archs).sm else "toolkit-too-old-for-arch"
+    if unknown := [sm for sm in context.target.sms if archs and not any(arch.cubin_runs_on(sm) for arch in archs)]:
+        cause = cause_of_unknown(unknown[0], codes)
         return Objection("gpu-architecture", cause, f"cannot build for {sm_names(unknown)}")
     return None
 
 
-def major_objection(target: Target, cuda: int) -> Objection | None:
+def major_objection(context: Context, cuda: int) -> Objection | None:
     """Why a framework that is built for this CUDA major cannot serve the target."""
-    codes = [code for row in releases() if major(row.cuda) == cuda for code in row.gpu_codes.split()]
-    against = cubin_objection(target, str(cuda), codes)
+    codes = [code for row in context.tables.releases if major(row.cuda) == cuda for code in row.gpu_codes.split()]
+    against = cubin_objection(context, str(cuda), codes)
     # A GPU newer than our data is for the framework's own compiler to know.
     return None if against and against.cause == "toolkit-too-old-for-arch" else against
 
 
-def newest_fitting_major(target: Target) -> int | None:
-    """Of those that frameworks are still built for."""
-    majors = sorted({major(row.cuda) for row in releases()} - {10, 11}, reverse=True)
-    return next((cuda for cuda in majors if not major_objection(target, cuda)), None)
+def newest_fitting_major(context: Context) -> int | None:
+    """The newest CUDA major that serves the target, of those that frameworks are still built for."""
+    majors = sorted({major(row.cuda) for row in context.tables.releases} - {10, 11}, reverse=True)
+    return next((cuda for cuda in majors if not major_objection(context, cuda)), None)
 
 
 def named(listings: Iterable[Listing | None], library: str) -> Iterator[Library]:
@@ -94,7 +87,7 @@ def wheel_folders(context: Context) -> list[Listing]:
 
 
 def cuda_of(library: Library) -> str:
-    """Its release; only its major if the file's name tells no more."""
+    """A library's release; only its major if the file's name tells no more."""
     return library.version or library.name.partition(".so.")[2] or "0"
 
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from cudafix.data import fact
-from cudafix.data.releases import lowest_driver, ptx_label, reads_ptx, runs_cubins
-from cudafix.model.plan import Target
+from cudafix.data.tables import runs_cubins
+from cudafix.model.finding import Objection
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import major, release, short, version
 from cudafix.resolve.context import Context
-from cudafix.resolve.records import Objection
 
 
-def driver_shortfall(target: Target, cuda: str) -> str | None:
+def driver_shortfall(context: Context, cuda: str) -> str | None:
     """`needs driver 580, this one is 535.183.01`, if the driver cannot run this release's code."""
+    target = context.target
     if target.cuda is None or runs_cubins(target.cuda, cuda):
         return None
-    lowest = lowest_driver(cuda)
+    lowest = context.tables.lowest_driver(cuda)
     needed = f"driver {lowest}" if lowest else f"a driver for CUDA {major(cuda)}"
     return f"needs {needed}, this one is {target.driver or f'for CUDA {target.cuda}'}"
 
@@ -36,8 +36,9 @@ def completeness(context: Context, toolkit: Toolkit) -> Objection | None:
 def matching_parts(context: Context, toolkit: Toolkit) -> Objection | None:
     parts = toolkit.part_versions
     cicc, ptxas = parts.get("cicc", toolkit.version), parts.get("ptxas", toolkit.version)
-    if not reads_ptx(ptxas, cicc):
-        reason = f"mixes parts: its nvvm {short(cicc)} writes {ptx_label(cicc)}, too new for its ptxas {short(ptxas)}"
+    if not context.tables.reads_ptx(ptxas, cicc):
+        ptx = context.tables.ptx_label(cicc)
+        reason = f"mixes parts: its nvvm {short(cicc)} writes {ptx}, too new for its ptxas {short(ptxas)}"
         return Objection("completeness", "ptx-too-new-for-ptxas", reason)
     for part, found in parts.items():
         # The crt headers call into code that cudafe++ generates, and that changes between minors.
@@ -47,7 +48,7 @@ def matching_parts(context: Context, toolkit: Toolkit) -> Objection | None:
 
 
 def driver(context: Context, toolkit: Toolkit) -> Objection | None:
-    shortfall = driver_shortfall(context.target, toolkit.version)
+    shortfall = driver_shortfall(context, toolkit.version)
     return Objection("driver", "driver-too-old", shortfall) if shortfall else None
 
 

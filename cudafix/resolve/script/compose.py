@@ -28,7 +28,7 @@ def compose_script(context: Context, selection: Selection) -> Draft:
     draft = Draft()
     if not selection.consumers:
         return draft
-    if context.python and context.python.prefix in context.request.shared_prefixes:
+    if context.python and context.python.prefix in context.request.installed_prefixes:
         # Nothing else activates it. This comes first so that the toolkit's bin ends up in front.
         draft.settings.append(Prepend("PATH", f"{context.python.prefix}/bin", "the Python that pixi installed"))
     if selection.toolkit:

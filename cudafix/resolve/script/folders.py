@@ -41,4 +41,4 @@ def generated_folder(
         )
     content = json.dumps([_REVISION, links, to_json(files), marker], sort_keys=True)
     digest = hashlib.sha256(content.encode()).hexdigest()[:12]
-    return Folder(f"{home}/folders/{kind}-{digest}", dict(sorted(links.items())), files, dict(marker or {}))
+    return Folder(f"{home}/folders/{kind}-{digest}", dict(sorted(links.items())), files, dict(marker or {}), kind)

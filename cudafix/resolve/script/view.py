@@ -49,7 +49,7 @@ def view_reason(context: Context, selection: Selection, toolkit: Toolkit) -> str
     """Why the toolkit cannot be used where it lies; None if it can."""
     if context.request.force_arch:
         return "its nvcc replaces the architectures that a build asks for"
-    if driver_reads_ptx(context.target, toolkit.version) is False:
+    if driver_reads_ptx(context, toolkit.version) is False:
         return "its nvcc builds cubins when given no architecture, as the driver cannot read its PTX"
     if not toolkit.self_contained:
         return "it gives the toolkit the standard layout that builds expect"
@@ -81,7 +81,7 @@ def make_view(context: Context, selection: Selection, toolkit: Toolkit) -> Folde
         links.pop("bin/nvcc.profile", None)
         files.append(GeneratedFile("bin/nvcc.profile", "view/nvcc.profile"))
     force = context.request.force_arch
-    wrapped = selection.archs if force or driver_reads_ptx(context.target, toolkit.version) is False else ()
+    wrapped = selection.archs if force or driver_reads_ptx(context, toolkit.version) is False else ()
     if wrapped:
         links["bin/nvcc.real"] = links.pop("bin/nvcc")
         values = {

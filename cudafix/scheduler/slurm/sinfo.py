@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from cudafix.data import capability_of
+from cudafix.data.tables import shipped_tables
 from cudafix.model.cluster import NodeKind
 from cudafix.model.errors import CudafixError
 from cudafix.model.record import record
@@ -95,7 +95,7 @@ def _gpus_of(row: _Row) -> list[tuple[str, str | None]]:
     if types := [parts[0] for parts in gpus if len(parts) > 1]:
         return [(name, f"gpu:{name}:1") for name in dict.fromkeys(types)]
     features = sorted(set(row.features.split(",")) - {"(null)", ""})
-    telling = [name for name in features if capability_of(name)] or (features if gpus else [])
+    telling = [name for name in features if shipped_tables().capability_of(name)] or (features if gpus else [])
     return [("+".join(telling), "gpu:1" if gpus else None)]
 
 
