@@ -17,11 +17,10 @@ if TYPE_CHECKING:
         write_script as write_script,
     )
     from cudafix.api.example import copy_example as copy_example
-    from cudafix.api.explain import explain_log as explain_log
+    from cudafix.api.explain import explain_log as explain_log, explain_text as explain_text
     from cudafix.api.inspect import inspect_binary as inspect_binary
     from cudafix.api.plan import make_plan as make_plan, probe_host as probe_host
     from cudafix.api.verify import verify_plan as verify_plan
-    from cudafix.explain import explain_text as explain_text
     from cudafix.inputs.options import Options as Options
     from cudafix.inputs.snapshot_file import read_snapshot as read_snapshot
     from cudafix.model.binary import Inspection as Inspection
@@ -44,11 +43,10 @@ _EXPORTS = {
     "api.apply": ("Applied", "PixiOptions", "apply_fix"),
     "api.emit": ("planned_environment", "write_kernel", "write_modulefile", "write_script"),
     "api.example": ("copy_example",),
-    "api.explain": ("explain_log",),
+    "api.explain": ("explain_log", "explain_text"),
     "api.inspect": ("inspect_binary",),
     "api.plan": ("make_plan", "probe_host"),
     "api.verify": ("verify_plan",),
-    "explain": ("explain_text",),
     "inputs.options": ("Options",),
     "inputs.snapshot_file": ("read_snapshot",),
     "model.binary": ("Inspection",),

@@ -3,14 +3,30 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from io import BufferedIOBase
 
-from cudafix.explain import causes_of, scan_stream
+from cudafix.data.tables import tables_for
+from cudafix.explain import causes_of, scan_stream, scan_text
 from cudafix.explain.scanning import Hit
 from cudafix.inputs.options import Options
 from cudafix.model.cause import Cause
 from cudafix.model.errors import InputError
+from cudafix.model.finding import Finding
+from cudafix.model.host import Host
+from cudafix.model.request import Request
+from cudafix.state.home import home_folder
+
+
+def explain_text(text: str, host: Host | None = None, findings: Iterable[Finding] = ()) -> list[Cause]:
+    """The causes of the errors in `text`, ranked also by what `plan` finds on `host`, and by `findings`."""
+    hits = scan_text(text)
+    if not (hits and host):
+        return causes_of(hits)
+    from cudafix.resolve import resolve
+
+    return causes_of(hits, host, (*findings, *resolve(host, Request(home_folder(os.environ))).findings))
 
 
 def explain_log(
@@ -39,7 +55,7 @@ def explain_log(
     if not hits:
         return []
     planned = plan_in_full(replace(options, hosts=()), dict(os.environ) if env is None else env, snapshot)
-    return causes_of(hits, planned.host, planned.plan.findings)
+    return causes_of(hits, planned.host, planned.plan.findings, tables_for(planned.request.settings))
 
 
 def _scan(log: str | os.PathLike[str] | BufferedIOBase) -> list[Hit]:

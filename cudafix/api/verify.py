@@ -35,10 +35,14 @@ def run_checks(
     plan: Plan, host: Host, script: str | None, options: VerifyOptions, env: Environment, place: str
 ) -> Report:
     """Run the checks in this process, with `explain` to name each failure. The report calls the host `place`."""
-    from cudafix.explain import explain_text
+    from cudafix.explain import causes_of, scan_text
     from cudafix.verify import verify
 
-    return verify(plan, host, script, env, home_folder(env), lambda log: explain_text(log, host), options, place)
+    # What the script has cured cannot be why a check failed under it.
+    standing = [finding for finding in plan.findings if not (script and finding.is_cured_by_script)]
+    return verify(
+        plan, host, script, env, home_folder(env), lambda log: causes_of(scan_text(log), host, standing), options, place
+    )
 
 
 def prove(planned: Planned, options: VerifyOptions, env: Environment, *, current: bool = False) -> Report:

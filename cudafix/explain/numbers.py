@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from cudafix.data import load
-from cudafix.data.tables import shipped_tables
+from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.host import Host
 from cudafix.model.versions import major, release, short
@@ -23,9 +23,13 @@ NUMBER_CLUES = (
 )
 
 
-def clues_from(values: Values) -> set[str]:
+def clues_from(tables: Tables, values: Values) -> set[str]:
     found = set()
-    if "sm" in values and _was_dropped(values["sm"]) and not _came_after(values["sm"], values.get("cuda")):
+    if (
+        "sm" in values
+        and _was_dropped(tables, values["sm"])
+        and not _came_after(tables, values["sm"], values.get("cuda"))
+    ):
         found.add("arch-was-dropped")
         # Toolkits older than Pascal are still found on PATH, and reject these codes in the same words.
         if "cuda" not in values and Arch.parse(values["sm"]).sm >= 60:
@@ -36,24 +40,23 @@ def clues_from(values: Values) -> set[str]:
         )
     if "cuda" in values:
         found.add("cuda-13" if major(values["cuda"]) >= 13 else "before-cuda-13")
-        if "gcc" in values and (row := shipped_tables().release_of(values["cuda"])):
+        if "gcc" in values and (row := tables.release_of(values["cuda"])):
             found.add("gcc-over-limit" if int(values["gcc"]) > row.max_gcc else "gcc-within-limit")
     return found
 
 
-def facts_for(cause: str, values: Values, host: Host | None) -> Iterator[str]:
+def facts_for(tables: Tables, cause: str, values: Values, host: Host | None) -> Iterator[str]:
     if cause.startswith("ptx-too-new") or cause == "triton-ptxas-unusable":
-        yield from _ptx(values, "this driver" if cause == "ptx-too-new-for-driver" else "this ptxas")
+        yield from _ptx(tables, values, "this driver" if cause == "ptx-too-new-for-driver" else "this ptxas")
     if "sm" in values and ("arch" in cause or "ptxas" in cause):
-        yield from _architecture(values["sm"], values.get("cuda"))
+        yield from _architecture(tables, values["sm"], values.get("cuda"))
     if cause == "driver-too-old" and "driver_code" in values:
         code = int(values["driver_code"])
         yield f"{code} means that the driver supports up to CUDA {code // 1000}.{code % 1000 // 10}."
     if cause == "gcc-too-new":
-        yield from _gcc(values)
+        yield from _gcc(tables, values)
     if cause == "libstdcxx-too-old" and "glibcxx" in values:
-        gcc = load("explain/history")["gcc_of_glibcxx"].get(values["glibcxx"])
-        yield from [f"GLIBCXX_3.4.{values['glibcxx']} came with gcc {gcc}."] * bool(gcc)
+        yield from _glibcxx(values["glibcxx"])
     if cause.startswith("torch-nvcc") and "nvcc_cuda" in values and "torch_cuda" in values:
         yield f"nvcc is CUDA {values['nvcc_cuda']}; torch was built with {values['torch_cuda']}."
     if cause == "nvjitlink-shadowed" and "jitlink" in values:
@@ -61,63 +64,68 @@ def facts_for(cause: str, values: Values, host: Host | None) -> Iterator[str]:
     if cause == "cudnn-version-conflict" and "loaded" in values and "wanted" in values:
         yield f"cuDNN {values['loaded']} was loaded; the framework was built for {values['wanted']}."
     if cause == "mixed-cuda-major-wheels" and "so_major" in values:
-        yield _wanted_major(values["so_major"], host)
+        yield _wanted_major(tables, values["so_major"], host)
 
 
-def _ptx(values: Values, reader: str) -> Iterator[str]:
+def _glibcxx(number: str) -> Iterator[str]:
+    if gcc := load("explain/history")["gcc_of_glibcxx"].get(number):
+        yield f"GLIBCXX_3.4.{number} came with gcc {gcc}."
+
+
+def _ptx(tables: Tables, values: Values, reader: str) -> Iterator[str]:
     if "ptx" not in values:
         return
-    writers = _releases_of_ptx(values["ptx"])
+    writers = _releases_of_ptx(tables, values["ptx"])
     text = f"PTX {values['ptx']} " + (f"is CUDA {' or '.join(writers)}" if writers else "was given")
     if limit := values.get("ptx_limit"):
-        readers = _releases_of_ptx(limit)
+        readers = _releases_of_ptx(tables, limit)
         text += f"; {reader} reads up to {limit}" + (f" (CUDA {readers[-1]})" if readers else "")
     yield text + "."
 
 
-def _releases_of_ptx(ptx: str) -> list[str]:
+def _releases_of_ptx(tables: Tables, ptx: str) -> list[str]:
     old = load("explain/history")["cuda_of_old_ptx"]
-    return [old[ptx]] if ptx in old else [row.cuda for row in shipped_tables().releases if row.ptx == ptx]
+    return [old[ptx]] if ptx in old else [row.cuda for row in tables.releases if row.ptx == ptx]
 
 
-def _releases_with(code: str) -> list[str]:
-    return [row.cuda for row in shipped_tables().releases if row.has_toolkit and code in row.gpu_codes.split()]
+def _releases_with(tables: Tables, code: str) -> list[str]:
+    return [row.cuda for row in tables.releases if row.has_toolkit and code in row.gpu_codes.split()]
 
 
-def _was_dropped(code: str) -> bool:
-    newest = shipped_tables().releases[-1]
+def _was_dropped(tables: Tables, code: str) -> bool:
+    newest = tables.releases[-1]
     lowest = min(Arch.parse(known).sm for known in newest.gpu_codes.split())
-    return Arch.parse(code).sm < lowest or (bool(_releases_with(code)) and code not in newest.gpu_codes.split())
+    return Arch.parse(code).sm < lowest or (bool(_releases_with(tables, code)) and code not in newest.gpu_codes.split())
 
 
-def _came_after(code: str, cuda: str | None) -> bool:
-    """Some codes, such as sm_101, came and went, so a toolkit can be too old or too new for them."""
-    known = _releases_with(code)
-    return bool(cuda and known and known[0] != shipped_tables().releases[0].cuda and release(cuda) < release(known[0]))
+def _came_after(tables: Tables, code: str, cuda: str | None) -> bool:
+    """Whether a code is newer than a release. Some, such as sm_101, came and went, so it can also be older."""
+    known = _releases_with(tables, code)
+    return bool(cuda and known and known[0] != tables.releases[0].cuda and release(cuda) < release(known[0]))
 
 
-def _architecture(code: str, cuda: str | None) -> Iterator[str]:
-    known = _releases_with(code)
-    if known and _was_dropped(code) and not _came_after(code, cuda):
+def _architecture(tables: Tables, code: str, cuda: str | None) -> Iterator[str]:
+    known = _releases_with(tables, code)
+    if known and _was_dropped(tables, code) and not _came_after(tables, code, cuda):
         yield f"The last CUDA that builds sm_{code} is {known[-1]}."
-    elif known and known[0] != shipped_tables().releases[0].cuda:
+    elif known and known[0] != tables.releases[0].cuda:
         yield f"sm_{code} needs CUDA {known[0]} or newer."
 
 
-def _gcc(values: Values) -> Iterator[str]:
+def _gcc(tables: Tables, values: Values) -> Iterator[str]:
     if "gcc_limit" in values:
         limit = int(values["gcc_limit"])
-        newer = next((row.cuda for row in shipped_tables().releases if row.max_gcc > limit), None)
+        newer = next((row.cuda for row in tables.releases if row.max_gcc > limit), None)
         yield f"This nvcc takes gcc up to {limit}" + (
             f"; gcc {limit + 1} needs CUDA {newer} or newer." if newer else "."
         )
-    elif "gcc-over-limit" in clues_from(values) and (row := shipped_tables().release_of(values["cuda"])):
+    elif "gcc-over-limit" in clues_from(tables, values) and (row := tables.release_of(values["cuda"])):
         yield f"CUDA {row.cuda} takes gcc up to {row.max_gcc}; these headers are gcc {values['gcc']}'s."
 
 
-def _wanted_major(number: str, host: Host | None) -> str:
+def _wanted_major(tables: Tables, number: str, host: Host | None) -> str:
     text = f"The library belongs to CUDA {number}"
-    if driver := shipped_tables().lowest_driver(number):
+    if driver := tables.lowest_driver(number):
         text += f", which needs driver {driver} or newer"
     torch = host and host.python and host.python.torch
     if torch and torch.cuda and release(torch.cuda)[0] != int(number):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from cudafix.data.causes import cause_table
+from cudafix.data.tables import Tables
 from cudafix.explain.machine import Testimony
 from cudafix.explain.numbers import clues_from, facts_for
 from cudafix.explain.scanning import Hit
@@ -18,7 +20,8 @@ _SECOND_MESSAGE = 0.5
 _WORTH_NAMING = 0.22
 
 
-def rank(hits: Sequence[Hit], host: Host | None, machine: Testimony) -> list[Cause]:
+def rank(hits: Sequence[Hit], host: Host | None, machine: Testimony, tables: Tables) -> list[Cause]:
+    hits = [replace(hit, clues=hit.clues | clues_from(tables, hit.values)) for hit in hits]
     leading = _leading(hits)
     warnings = [hit for hit in hits if hit.role == "warning" and hit not in leading]
     causes: list[Cause] = []
@@ -27,7 +30,7 @@ def rank(hits: Sequence[Hit], host: Host | None, machine: Testimony) -> list[Cau
         number = causes[-1].error + 1 if causes else 1
         ranked = list(_ranked(error, warnings, machine))
         if ranked and ranked[0][0] not in named:
-            causes += (_cause(id, shown, number, host, machine) for id, shown in ranked if id not in named)
+            causes += (_cause(id, shown, number, host, machine, tables) for id, shown in ranked if id not in named)
     return causes
 
 
@@ -41,7 +44,7 @@ def _leading(hits: Sequence[Hit]) -> list[Hit]:
 
 
 def _weights(hit: Hit) -> dict[str, int]:
-    present = {"base", *hit.clues, *clues_from(hit.values)}
+    present = {"base", *hit.clues}
     return {id: sum(how[clue] for clue in how.keys() & present) for id, how in hit.signature.causes.items()}
 
 
@@ -81,8 +84,8 @@ def _ranked(error: Sequence[Hit], warnings: Sequence[Hit], machine: Testimony) -
     return ((id, backing[id]) for id in sorted(best_ids, key=lambda id: -scores[id]))
 
 
-def _cause(id: str, hits: Sequence[Hit], error: int, host: Host | None, machine: Testimony) -> Cause:
+def _cause(id: str, hits: Sequence[Hit], error: int, host: Host | None, machine: Testimony, tables: Tables) -> Cause:
     values = {slot: value for hit in reversed(hits) for slot, value in hit.values.items()}
-    facts = (*facts_for(id, values, host), *filter(None, [machine.supports.get(id)]))
+    facts = (*facts_for(tables, id, values, host), *filter(None, [machine.supports.get(id)]))
     told, exact = cause_table()[id], hits[0].signature.advice
     return Cause(id, hits[0].evidence, exact.get("why", told.why), exact.get("fix", told.fix), told.needs, facts, error)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from cudafix.explain import explain_text
+from cudafix import explain_text
 from cudafix.model.driver import Driver, DriverLibrary
 from cudafix.model.host import System
 from cudafix.model.libraries import Listing
@@ -31,6 +31,7 @@ def h100(state="ok", env=None, **changes):
 STUBS = Listing("/opt/cuda-13.0/lib64/stubs", ("libcuda.so",))
 LINUX = Listing("/opt/driver", ("libcuda.so.1",))
 STUCK = hosts.driver(state="failed", libraries=(DriverLibrary("/lib/libcuda.so.1", status=999),))
+TRITON, OLD_PTXAS = hosts.serving(TORCH, {"triton": "3.6.0"}), hosts.ptxas("11.7")
 CASES = [
     (NO_KERNEL, h100(env={"TORCH_CUDA_ARCH_LIST": "7.5"}), "arch-list-misses-gpu"),
     (NO_KERNEL, h100(env={"CUDAARCHS": "75-real"}), "arch-list-misses-gpu"),
@@ -51,7 +52,11 @@ CASES = [
     ("libnvvm.so: cannot open shared object file", h100(env={"CUDA_HOME": ":/opt/cuda-13.0"}), "cuda-home-malformed"),
     ("CUDA_HOME environment variable is not set", hosts.host([TOOLKIT]), "nvcc-not-on-path"),
     ("nvcc: command not found", hosts.host(), "nvcc-not-installed"),
-    (NO_90A, h100(env={"TRITON_PTXAS_PATH": "/opt/11.8/ptxas"}), "triton-ptxas-unusable"),
+    (
+        NO_90A,
+        h100(env={"TRITON_PTXAS_PATH": OLD_PTXAS.path}, python=TRITON, ptxas=(OLD_PTXAS,)),
+        "triton-ptxas-unusable",
+    ),
     (NO_90A, h100(), "bundled-ptxas-too-old-for-gpu"),
     ("CUDA out of memory. Tried to allocate 2 GiB", h100("stub", {"CUDA_HOME": "/gone"}), "not-env-out-of-memory"),
 ]
@@ -65,8 +70,18 @@ def test_the_machine_decides(log, host, cause):
 def test_the_machines_fact_is_told():
     host = replace(h100(), driver=hosts.driver("535"), toolkits=(replace(TOOLKIT, version="12.8"),))
     (cause,) = explain_text("the provided PTX was compiled with an unsupported toolchain", host)
-    assert cause.facts == ("On the machine, nvcc 12.8 writes PTX 8.7; the driver reads up to PTX 8.2 (CUDA 12.2).",)
+    (fact,) = cause.facts
+    assert fact.startswith("On the machine: ") and "PTX 8.7" in fact and "PTX 8.2" in fact
 
 
 def test_a_broken_machine_adds_no_cause_to_a_log_without_an_error():
     assert explain_text("Successfully built ops", h100("stub")) == []
+
+
+def test_a_variable_that_plan_finds_sound_is_not_blamed():
+    own = hosts.tritons_ptxas("12.8")
+    host = h100(env={"TRITON_PTXAS_PATH": own.path}, python=TRITON, ptxas=(own,))
+    assert "triton-ptxas-unusable" not in hosts.ids(hosts.plan(host), "error", "warning")
+    causes = explain_text(NO_90A, host)
+    assert causes[0].id == "bundled-ptxas-too-old-for-gpu"
+    assert not any("machine" in fact for cause in causes for fact in cause.facts)

@@ -10,7 +10,8 @@ import tracemalloc
 
 import pytest
 
-from cudafix.explain import causes_of, explain_text, reading, scan_stream
+from cudafix import explain_text
+from cudafix.explain import causes_of, reading, scan_stream
 from cudafix.model.errors import InputError
 
 LOG = """\

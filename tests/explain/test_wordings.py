@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from cudafix import explain_text
 from cudafix.data import load
 from cudafix.data.causes import cause_table
-from cudafix.explain import explain_text
 from cudafix.explain.catalog import anchor_index, clues, signatures
 from cudafix.explain.numbers import NUMBER_CLUES
 from cudafix.explain.scanning import PUNCTUATION_CLUES
