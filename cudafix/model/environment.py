@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from cudafix.model.record import record
 
@@ -70,6 +71,8 @@ class DropFlag:
     name: str
     flag: str
     why: str
+    kind: Literal["drop"] = "drop"
+    """Tells it from a HostCompilerFlag in JSON."""
 
 
 Edit = Assign | Prepend | Remove | HostCompilerFlag | DropFlag

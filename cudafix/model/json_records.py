@@ -49,7 +49,9 @@ def _wrong(where: str, expected: str, value: object) -> InputError:
 def _decode(kind: Any, value: Any, where: str) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (typing.Union, types.UnionType):
-        return None if value is None else _decode(arguments[0], value, where)
+        return _decode_union(arguments, value, where)
+    if kind is Any:
+        return value
     if origin is typing.Annotated:
         decoded = _decode(arguments[0], value, where)
         try:
@@ -76,6 +78,27 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
     if kind is str and "\0" in value:
         raise _wrong(where, "text with no NUL character", value)
     return value
+
+
+def _decode_union(members: tuple[Any, ...], value: Any, where: str) -> Any:
+    """Decodes `value` as the member that fits it. Records whose fields are nearest its keys are tried first."""
+    if value is None and types.NoneType in members:
+        return None
+    errors = []
+    kinds = [member for member in members if member is not types.NoneType]
+    for kind in sorted(kinds, key=lambda kind: _misfit(kind, value)):
+        try:
+            return _decode(kind, value, where)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _misfit(kind: Any, value: Any) -> int:
+    """Counts the names that only one of a record and an object has."""
+    if not (dataclasses.is_dataclass(kind) and isinstance(value, dict)):
+        return 0
+    return len({field.name for field in dataclasses.fields(kind)} ^ value.keys())
 
 
 def _decode_record(record: Any, value: dict[str, Any], where: str) -> Any:

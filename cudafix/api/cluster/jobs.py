@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import pickle
 import sys
@@ -14,12 +13,12 @@ from cudafix.model.json_records import from_json
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.scheduler.slurm.srun import Ended, Task
+from cudafix.system.answers import answer_in
 
 if TYPE_CHECKING:
     from cudafix.verify import VerifyOptions
 
 T = TypeVar("T")
-ANSWER = "cudafix-job-answer:"
 # The job starts in /, where a cudafix that runs from a checkout would not be found.
 _START = "import sys; sys.path[0] = sys.argv[1]; from cudafix.api.cluster.node_main import main; main()"
 
@@ -46,11 +45,11 @@ def as_task(job: ProbeJob | VerifyJob, purpose: str, minutes: int, megabytes: in
 
 
 def answer_of(record: type[T], ended: Ended) -> T | str:
-    """What the job found, or why there is nothing."""
+    """Returns what the job found, or why there is nothing."""
     if ended.failure:
         return ended.failure
+    answer = answer_in(ended.stdout)
     try:
-        answer = json.loads(ended.stdout.partition(ANSWER)[2].partition("\n")[0])
         return answer if isinstance(answer, str) else from_json(record, answer)
-    except (CudafixError, ValueError):
+    except CudafixError:
         return "the job ended with no answer"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import pickle
 import re
@@ -10,12 +9,13 @@ import signal
 import sys
 from dataclasses import replace
 
-from cudafix.api.cluster.jobs import ANSWER, ProbeJob, VerifyJob
+from cudafix.api.cluster.jobs import ProbeJob, VerifyJob
 from cudafix.model.errors import CudafixError
 from cudafix.model.host import Host
 from cudafix.model.json_records import to_json
 from cudafix.model.report import Report
 from cudafix.scheduler.slurm.srun import STARTED
+from cudafix.system.answers import answer_line
 
 # Among the paths are also a compiler's libraries and binutils, which must not be run as if they were one.
 _COMPILER_NAME = re.compile(r"(?!lib).*(cc|CC|cxx|clang|\+\+)")
@@ -53,4 +53,4 @@ def main() -> None:
         answer = to_json(probe_node(job) if isinstance(job, ProbeJob) else verify_node(job))
     except CudafixError as error:
         answer = error.message
-    print(f"\n{ANSWER}{json.dumps(answer)}", flush=True)
+    print(answer_line(answer), flush=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -19,6 +18,7 @@ from cudafix.model.variables import absolute_entries
 from cudafix.probe.driver.inventory import NVML_MISMATCH, Inventory, Kernel, ask_nvidia_smi, driver_version, read_kernel
 from cudafix.probe.driver.libcuda import find_libcuda
 from cudafix.system import child
+from cudafix.system.answers import ask
 
 _CHILD = os.path.join(os.path.dirname(__file__), "driver_child.py")
 _MASK = "CUDA_VISIBLE_DEVICES"
@@ -73,11 +73,8 @@ def _ask(question: str, library: str, env: Mapping[str, str]) -> _Reply:
     if question == "nvml":
         module = find_spec("pynvml")
         arguments = ["nvml", library, os.path.dirname(module.origin or "") if module else ""]
-    result = child.run([sys.executable, "-I", "-S", _CHILD, *arguments], asked)
-    try:
-        return dict(json.loads(result.stdout.rstrip().rpartition("\n")[2]))
-    except (TypeError, ValueError):
-        return {"error": result.complaint}
+    reply = ask([sys.executable, "-I", "-S", _CHILD, *arguments], asked)
+    return reply.answer or {"error": reply.result.complaint}
 
 
 def _tried(library: DriverLibrary, reply: _Reply) -> DriverLibrary:

@@ -109,6 +109,6 @@ if __name__ == "__main__":
         reply = question(*sys.argv[2:])
     except (OSError, AttributeError) as failure:
         reply = {"error": str(failure)}
-    print("\n" + json.dumps(reply), flush=True)
+    print(f"\ncudafix-answer:{json.dumps(reply)}", flush=True)  # As system/answers.py reads it.
     # Unloading the driver can take longer than all the rest.
     os._exit(0)

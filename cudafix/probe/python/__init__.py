@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import os
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -14,15 +13,12 @@ from cudafix.probe.libraries import library_at
 from cudafix.probe.python.own_parts import conda_jax_plugin, noexec_folders, own_parts
 from cudafix.probe.python.torch import read_torch
 from cudafix.probe.python.wheels import installed_packages, wheel_trees
-from cudafix.system import child
+from cudafix.system.answers import ask_python
 from cudafix.system.files import is_program, read_or_empty
 
 _FRAMEWORKS = ("torch", "triton", "numba", "cupy", "jax")
-_ANSWER = "cudafix-answer:"
 # find_spec locates a package without running any of it.
 _QUESTION = f"""
-import sys
-del sys.path[0]
 import sysconfig
 modules = {{}}
 if sys.version_info >= {OLDEST_SERVED}:
@@ -31,10 +27,10 @@ if sys.version_info >= {OLDEST_SERVED}:
         spec = find_spec(name)
         if spec and spec.origin and spec.submodule_search_locations:
             modules[name] = list(spec.submodule_search_locations)[0]
-print("\\n{_ANSWER}" + getattr(__builtins__, "ascii", repr)(dict(
+answer = dict(
     version=tuple(sys.version_info[:3]), executable=sys.executable, path=sys.path, modules=modules,
     prefix=sys.prefix, base=getattr(sys, "base_prefix", sys.prefix), include=sysconfig.get_path("include"),
-    multiarch=sysconfig.get_config_var("MULTIARCH"))))
+    multiarch=sysconfig.get_config_var("MULTIARCH"))
 """
 _HINT = "Give --python the path of an interpreter, or of a venv or conda environment."
 
@@ -68,27 +64,16 @@ def locate_python(env: Mapping[str, str], chosen: str | None) -> tuple[str | Non
 
 
 def _ask(executable: str, env: Mapping[str, str]) -> dict[str, Any] | str:
-    """The interpreter's answer, or why there is none."""
-    # The child starts in /, so relative entries would mean other folders; pyenv's shims read PYENV_DIR.
-    paths = [entry for entry in env.get("PYTHONPATH", "").split(":") if os.path.isabs(entry)]
-    asked = {"PYENV_DIR": _current_folder(), **env, "PYTHONPATH": ":".join(paths), "PYTHONSAFEPATH": ""}
-    result = child.run([executable, "-B", "-c", _QUESTION], asked)
-    line = result.stdout.partition(f"\n{_ANSWER}")[2].partition("\n")[0]
-    try:
-        answer: dict[str, Any] = ast.literal_eval(line)
-    except (SyntaxError, ValueError):
+    """Returns the interpreter's answer, or why there is none."""
+    reply = ask_python(executable, _QUESTION, env)
+    answer: dict[str, Any] | None = reply.answer
+    if answer is None:
+        result = reply.result
         # Another program's complaint quotes our question.
         return "it is not a Python interpreter" if result.ok or "find_spec(name)" in result.stderr else result.complaint
-    if answer["version"] < OLDEST_SERVED:
+    if tuple(answer["version"]) < OLDEST_SERVED:
         return "it is {}.{}, and cudafix serves {}.{} or newer".format(*answer["version"][:2], *OLDEST_SERVED)
     return answer
-
-
-def _current_folder() -> str:
-    try:
-        return os.getcwd()
-    except OSError:
-        return "/"
 
 
 def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) -> Python:

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
 
 from cudafix.binary.gpu_code import files_under
 from cudafix.model.errors import InputError
-from cudafix.system import child
+from cudafix.system.answers import ask_python
 
 PACKAGE_NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
-_ANSWER = "\ncudafix-answer:"
 # Only a top-level name goes to find_spec, which would import the parents of a dotted one.
-_QUESTION = f"""
-import sys
-del sys.path[0]
-import json, os, re
+_QUESTION = """
+import os, re
 from importlib import metadata, util
 name, places = sys.argv[1], None
 for spelling in (name, name.replace("-", "_")):
@@ -30,19 +26,16 @@ top, *rest = name.replace("-", "_").split(".")
 spec = util.find_spec(top)
 roots = list(spec.submodule_search_locations or [spec.origin]) if spec else []
 inside = [path for path in (os.path.join(root, *rest) for root in roots if root) if os.path.exists(path)]
-print({_ANSWER!r} + json.dumps((places or []) + inside if inside else places))
+answer = {"places": (places or []) + inside if inside else places}
 """
 
 
 def package_files(python: str, name: str, env: Mapping[str, str]) -> Iterator[str]:
-    """By the name that pip knows it by, or the one that it is imported by."""
-    paths = [entry for entry in env.get("PYTHONPATH", "").split(":") if os.path.isabs(entry)]
-    asked = {**env, "PYTHONPATH": ":".join(paths), "PYTHONSAFEPATH": ""}
-    result = child.run([python, "-B", "-c", _QUESTION, name], asked)
-    _, answered, answer = result.stdout.partition(_ANSWER)
-    if not answered:
-        raise InputError(f"{python} could not say where {name} is: {result.complaint}")
-    places = json.loads(answer.partition("\n")[0])
+    """Yields the files of a package, by the name that pip knows it by or the one that it is imported by."""
+    reply = ask_python(python, _QUESTION, env, name)
+    if reply.answer is None:
+        raise InputError(f"{python} could not say where {name} is: {reply.result.complaint}")
+    places = reply.answer["places"]
     if places is None:
         raise InputError(f"{name} is neither a file nor a package of {python}", "Name another Python with --python.")
     for place in map(os.path.normpath, places):
