@@ -7,6 +7,7 @@ import sys
 from cudafix.model.digests import digest, fingerprint
 from cudafix.model.generated import TEMPLATES_DIGEST
 
+from support import hosts
 from support.real import PROJECT
 
 
@@ -33,3 +34,15 @@ def test_the_key_of_a_cache_changes_with_the_code_that_fills_it(tmp_path):
     first = key_after_editing("cli/plan.py")
     assert key_after_editing("cli/plan.py") == first
     assert len({first, key_after_editing("probe/toolkits/nvcc.py"), key_after_editing("data/releases.json")}) == 3
+
+
+def test_only_a_folder_that_holds_a_template_is_renamed_with_it(monkeypatch):
+    machine = hosts.host([hosts.toolkit("12.4")])
+
+    def names():
+        return {folder.kind: folder.path for folder in hosts.plan(machine, force_arch=True).folders}
+
+    before = names()
+    monkeypatch.setattr("cudafix.resolve.script.folders.TEMPLATES_DIGEST", "changed")
+    assert {kind for kind, path in names().items() if path != before[kind]} == {"cuda-12.4"}
+    assert "runtime" in before

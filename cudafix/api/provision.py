@@ -16,6 +16,7 @@ from cudafix.install.pixi.manifest import Manifest
 from cudafix.install.pixi.program import Pixi, find_pixi, own_pixi
 from cudafix.install.pixi.workspace import Workspace
 from cudafix.install.space import looks_node_local
+from cudafix.model.digests import fingerprint
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.recipe import Recipe
 from cudafix.model.record import record
@@ -25,8 +26,8 @@ from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.installable.frameworks import Framework, parse_frameworks, unfit_build
 from cudafix.resolve.installable.recipes import recipes
 from cudafix.resolve.script.folders import unusable_character
-from cudafix.state import stored
-from cudafix.state.prefixes import WORKSPACES, installed_in
+from cudafix.state.home import WORKSPACES
+from cudafix.state.prefixes import installed_in
 from cudafix.system.files import is_program
 
 
@@ -173,7 +174,8 @@ def _workspace(planned: Planned, wishes: Wishes, recipe: Recipe) -> Workspace:
     home, folder = planned.request.home, wishes.folder
     if folder is None:
         kind = "-".join(recipe.frameworks) or (f"cuda-{recipe.cuda}" if recipe.cuda else "compiler")
-        name = f"{kind}-{stored.digest(recipe.requirements, recipe.variables, recipe.glibc, wishes.channels)[:12]}"
+        wanted = (recipe.requirements, recipe.variables, recipe.glibc, wishes.channels)
+        name = f"{kind}-{fingerprint(*wanted, length=12)}"
         folder = os.path.join(os.path.realpath(home), WORKSPACES, name)
     if character := unusable_character(folder, Consumer.forbidden_characters + " \t'"):
         hint = "Give --dir a folder with a plain name."

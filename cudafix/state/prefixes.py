@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cudafix.model.record import record
 from cudafix.state import stored
-from cudafix.state.home import PREFIXES, WORKSPACES as WORKSPACES
+from cudafix.state.home import PREFIXES
 
 
 @record

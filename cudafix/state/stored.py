@@ -41,6 +41,3 @@ def save(path: str, record: object) -> None:
 def discard(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
-
-
-digest = fingerprint

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from cudafix.data.triton import TritonTraits, triton_traits
 from cudafix.model.finding import Block, Finding, Objection, fault
 from cudafix.model.fix import Fix
+from cudafix.model.generated import CACHES
 from cudafix.model.plan import Pick
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.resolve.consumer import Consumer
@@ -69,7 +70,7 @@ class Triton(Consumer):
         triton_ptxas.configure(context, _traits(context), draft)
         triton_libcuda.configure(context, _traits(context), draft)
         for name, folder in _noexec_caches(context).items():
-            draft.assign(f"{folder} is mounted noexec", **{name: f"{context.request.home}/caches/{name.lower()}"})
+            draft.assign(f"{folder} is mounted noexec", **{name: f"{context.request.home}/{CACHES}/{name.lower()}"})
 
     def diagnose(self, context: Context) -> Iterator[Finding]:
         yield from triton_ptxas.faults(context, _traits(context))

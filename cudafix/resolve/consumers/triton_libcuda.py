@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from cudafix.data.triton import TritonTraits
 from cudafix.model import variables
 from cudafix.model.finding import Finding, fault
+from cudafix.model.generated import FOLDERS
 from cudafix.model.plan import GeneratedFile
 from cudafix.resolve.context import Context, libcuda_everywhere
 from cudafix.resolve.script.draft import Draft
@@ -54,7 +55,7 @@ def faults(context: Context, traits: TritonTraits) -> Iterator[Finding]:
     if traits.libcuda_search == "ldconfig":
         if ldconfig is None:
             yield fault("triton-libcuda-not-found", "This Triton runs ldconfig from PATH, and it is not there.")
-        if ldconfig is None or ldconfig.startswith(f"{context.request.home}/folders/"):
+        if ldconfig is None or ldconfig.startswith(f"{context.request.home}/{FOLDERS}/"):
             return
     folders, how = _searched(context, traits)
     linkable = [*folders, *variables.link_folders(context.env, context.host.system.machine)]

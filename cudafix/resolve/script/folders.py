@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any
 
+from cudafix.model.digests import fingerprint
 from cudafix.model.errors import InputError
-from cudafix.model.json_records import to_json
+from cudafix.model.generated import FOLDERS, TEMPLATES_DIGEST
 from cudafix.model.plan import Folder, GeneratedFile
 from cudafix.resolve.context import Context
 
-# Raise this when a template under templates/view changes, so that old folders are not reused.
-_REVISION = 2
+# A folder of links alone owes nothing to the templates, and keeps the name that it has always had.
+_NO_TEMPLATE = 2
 _NAMES = {" ": "a space", "\t": "a tab", "\n": "a line break"}
 
 
@@ -31,7 +30,10 @@ def generated_folder(
     forbidden: str = ":",
     user: str = "a search path",
 ) -> Folder:
-    """`forbidden` holds the characters that `user`, which will be given the path, cannot take."""
+    """A folder of these links and files, named by them and by the templates that the files are made from.
+
+    `forbidden` holds the characters that `user`, which will be given the path, cannot take.
+    """
     home = context.request.home
     if character := unusable_character(home, forbidden):
         raise InputError(
@@ -39,6 +41,5 @@ def generated_folder(
             f"which {user} cannot take",
             "Set CUDAFIX_HOME to a folder with a plain name, for example on scratch.",
         )
-    content = json.dumps([_REVISION, links, to_json(files), marker], sort_keys=True)
-    digest = hashlib.sha256(content.encode()).hexdigest()[:12]
-    return Folder(f"{home}/folders/{kind}-{digest}", dict(sorted(links.items())), files, dict(marker or {}), kind)
+    content = fingerprint(TEMPLATES_DIGEST if files else _NO_TEMPLATE, dict(links), files, marker, length=12)
+    return Folder(f"{home}/{FOLDERS}/{kind}-{content}", dict(sorted(links.items())), files, dict(marker or {}), kind)
