@@ -101,7 +101,7 @@ def test_pixis_reports_become_one_line():
         "      gxx_linux-64 99.*.\n"
     )
     ours = failure("solve", unsolved, "cudafix")
-    assert isinstance(ours, UnsolvableError) and ours.blames_compiler
+    assert isinstance(ours, UnsolvableError) and ours.lacks == "compiler"
     assert ours.message == "No candidates were found for gxx_linux-64 99.*."
     assert not isinstance(failure("solve", unsolved, "default"), UnsolvableError)
     full = failure("install", "Error: failed to link\n \u2570 No space left on device (os error 28)").message
