@@ -11,24 +11,16 @@ from dataclasses import replace
 
 from cudafix.api.emit import planned_environment
 from cudafix.api.plan import Planned, plan_in_full
+from cudafix.data.frameworks import FRAMEWORKS, frameworks_among
+from cudafix.data.libraries import LIBRARIES
 from cudafix.inputs.options import Options
 from cudafix.model.libraries import stem
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.system.files import read_or_empty
 
-# Modules that read these variables once, when they are imported or first compile.
-_READ_ONCE = {
-    "torch.utils.cpp_extension": ("CUDA_HOME",),
-    "triton": ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBCUDA_PATH"),
-    "numba": ("CUDA_HOME", "NUMBA_CUDA_DRIVER", "NUMBA_CUDA_INCLUDE_PATH"),
-    "cupy": ("CUDA_PATH",),
-    "jax": ("CUDA_ROOT",),
-}
 _DRIVER_PARTS = ("libnvidia-ml.so.1", "libnvidia-ptxjitcompiler.so.1", "libnvidia-nvvm.so.4")
-_OPENED_BY_NAME = ("libstdc++", "libnvrtc", "libnvrtc-builtins", "libnvvm")
-# CuPy 13 finds these only through the loader. Each comes after those that it needs.
-_MATH_LIBRARIES = ("libnvJitLink", "libcublasLt", "libcublas", "libcusparse", "libcusolver", "libcufft", "libcurand")
+_OPENED_BY_NAME = ("libstdc++", *LIBRARIES["nvrtc"].stems, *LIBRARIES["nvvm"].stems)
 # Another copy of any other library is usually a wheel's, which works.
 _MUST_BE_OURS = ("libcuda", "libstdc++", "libnvJitLink")
 _RESTART = "Restart the kernel, and call activate() first."
@@ -65,7 +57,8 @@ def activate(options: Options | None = None) -> Activation:
 
 
 def _imported_too_early(plan: Plan) -> Iterator[str]:
-    for module, names in _READ_ONCE.items():
+    read_once = {module: names for row in FRAMEWORKS.values() for module, names in row.read_at_import.items()}
+    for module, names in read_once.items():
         if module in sys.modules and (changed := [name for name in names if name in plan.changes]):
             yield f"{module} was imported before activate(), and may keep the old {', '.join(changed)}. {_RESTART}"
 
@@ -84,7 +77,7 @@ def _libraries_to_load(planned: Planned) -> Iterator[str]:
     yield from (f"{lib.path}/{name}" for lib in wheels for name in lib.sonames if stem(name) == "libnvJitLink")
     runtime = (folder for folder in plan.folders if folder.kind == "runtime")
     links = {name: path for folder in runtime for name, path in folder.links.items()}
-    wanted = (*_OPENED_BY_NAME, *_MATH_LIBRARIES * ("cupy" in plan.ready))
+    wanted = (*_OPENED_BY_NAME, *(name for row in frameworks_among(plan.ready) for name in row.opens_by_name))
     yield from (path for library in wanted for name, path in links.items() if stem(name) == library)
 
 

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Mapping
 
+from cudafix.data.frameworks import CONSUMER_NAMES
 from cudafix.data.tables import tables_for
 from cudafix.inputs import options as parse
 from cudafix.inputs.options import Options
@@ -19,7 +20,6 @@ from cudafix.model.reporter import Reporter
 from cudafix.model.request import Node, Request
 from cudafix.model.settings import Settings
 from cudafix.probe import probe
-from cudafix.resolve.consumers import CONSUMER_NAMES
 from cudafix.state.home import home_folder
 from cudafix.state.memory import installed_prefixes
 

@@ -63,8 +63,7 @@ class Attempt:
         failed = [check for check in self.report.checks if check.status == "failed"]
         if _set_of(self.planned.plan) == (None, None):
             return []
-        # These import torch, and fail with it.
-        excused = {"torch-ext", "torch.compile"} if any(check.name == "torch" for check in failed) else set()
+        excused = {spec.name for spec in CHECKS if any(check.name == spec.fails_with for check in failed)}
         return [
             check
             for check in failed

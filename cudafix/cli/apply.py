@@ -13,13 +13,14 @@ from cudafix.cli.output import print_json, reporter, show, tell
 from cudafix.cli.plan_text import block_lines, suggested, target_text
 from cudafix.cli.report_text import report_lines
 from cudafix.cli.verify import RequireGpu, Timeout
+from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.emit.calling_shell import choose_shell
 from cudafix.inputs.options import Options
 from cudafix.model.errors import InputError
 from cudafix.model.fix import APPLY_PIXI
 from cudafix.verify import VerifyOptions
 
-_WITH = "Install a new Python with this: torch, triton, numba, cupy or jax, as in torch==2.10. Repeatable."
+_WITH = f"Install a new Python with one of {', '.join(FRAMEWORKS)}, as in torch==2.10. Repeatable."
 _LIGHT = "Leave torch's headers out of the test build: seconds, not minutes, and it proves less."
 
 

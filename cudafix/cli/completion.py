@@ -16,7 +16,7 @@ def shells() -> list[str]:
 
 
 def consumers() -> list[str]:
-    from cudafix.resolve.consumers import CONSUMER_NAMES
+    from cudafix.data.frameworks import CONSUMER_NAMES
 
     return list(CONSUMER_NAMES)
 

@@ -6,10 +6,14 @@ from collections.abc import Iterator
 
 from cudafix.cli.output import table
 from cudafix.cli.plan_text import block_lines
+from cudafix.data.libraries import LIBRARIES
 from cudafix.model.plan import Plan
 from cudafix.model.report import Check, Report
 
-_SHOWN_LIBRARIES = ("libcuda", "libcudart", "libnvrtc", "libnvJitLink", "libnvvm", "libstdc++")
+_SHOWN_LIBRARIES = (
+    *(row.stems[0] for row in LIBRARIES.values() if row.stems and (row.role == "base" or row.newest_wins)),
+    "libstdc++",
+)
 _LONGEST_LINE = 400
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 from cudafix.data import load
 from cudafix.model.record import record
@@ -40,8 +40,8 @@ class CudaLibrary:
     """Its targets that are not named after one of its stems."""
     newest_wins: bool = False
     """A program gets undefined symbols from an older copy, and the wheels work with a newer one."""
-    shadowed: Sequence[str] = ()
-    """The stem that other wheels load by name, and the cause and severity of an older copy that hides it."""
+    shadowed: Sequence[Any] = ()
+    """Its entry in SHADOWED."""
 
     def soname_for(self, cuda_major: int) -> str | None:
         """The main library's name under that CUDA, as `libcufft.so.11` under 12."""
@@ -66,6 +66,8 @@ class CudaLibrary:
 
 LIBRARIES = {name: CudaLibrary(name, **row) for name, row in load("libraries")["libraries"].items()}
 _BY_STEM = {stem: library for library in LIBRARIES.values() for stem in library.stems}
+SHADOWED = {row.shadowed[0]: row.shadowed[1:] for row in LIBRARIES.values() if row.shadowed}
+"""The stems that wheels load by name, each with the cause and severity of an older copy that hides it."""
 # The longest first, so that libcusparseLt is not taken for libcusparse. No letter may follow: libcudaq is not ours.
 _ANY_STEM = re.compile(f"({'|'.join(sorted(_BY_STEM, key=len, reverse=True))})(?![a-z])")
 

@@ -7,7 +7,9 @@ import shlex
 from collections.abc import Iterator
 from itertools import groupby
 
+from cudafix.data.libraries import SHADOWED
 from cudafix.model.environment import Assign, DropFlag, Edit, Prepend, Remove
+from cudafix.model.libraries import stem
 from cudafix.model.plan import Plan
 from cudafix.system.templates import render
 
@@ -31,7 +33,7 @@ def header(plan: Plan) -> list[str]:
 
 def _could_shadow_wheels(plan: Plan) -> bool:
     """The runtime folder was checked against the wheels of one Python only."""
-    return any(name.startswith(("libnvJitLink", "libcublasLt")) for folder in plan.folders for name in folder.links)
+    return any(stem(name) in SHADOWED for folder in plan.folders for name in folder.links)
 
 
 def _call(setting: Edit) -> list[str]:

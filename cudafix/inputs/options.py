@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from cudafix.data.frameworks import CONSUMER_NAMES
 from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.driver import Gpu
@@ -42,9 +43,7 @@ class Options:
     """One field for each option of `cudafix plan`, taking the same text. This is the table of planning flags."""
 
     python: str | None = _flag(None, "--python", "PATH", "The Python to serve. Default: the active environment's.")
-    consumers: Sequence[str] = _flag(
-        (), "--for", "NAME", "Serve only this: nvcc, torch, torch-ext, triton, numba, cupy or jax."
-    )
+    consumers: Sequence[str] = _flag((), "--for", "NAME", f"Serve only one of {', '.join(CONSUMER_NAMES)}.")
     search: Sequence[str] = _flag(
         (), "--search", "DIR", "Also look for toolkits and compilers in DIR and its children."
     )

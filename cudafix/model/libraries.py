@@ -11,10 +11,6 @@ from cudafix.model.record import record
 from cudafix.model.versions import VersionText
 
 DRIVER_LIBRARY = re.compile(r"lib(cuda|cudadebugger|dxcore|nvidia-[\w-]+)\.so")
-CUDA_LIBRARY = re.compile(
-    r"lib(cu(dart|dadevrt|blas|fft|file|rand|solver|sparse|pti|dnn|libos|filt)|npp|nccl"
-    r"|nv(rtc|JitLink|fatbin|jpeg|blas|vm|ToolsExt|tx3|ptxcompiler|perf))"
-)
 # A major alone, or with the one-digit minor of nvrtc's builtins and of CUDA 11's cudart and nvrtc.
 _SONAME = re.compile(r".*\.so\.\d+|lib(cudart|nvrtc).*\.so\.\d+\.\d")
 

@@ -25,8 +25,8 @@ NVCC_FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 HOST_FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "CUDA_INC_PATH")
 PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
-# A closed list, so that no token or password can reach a snapshot.
-RECORDED_VARIABLES = (
+# Those that are recorded whatever is installed. Each framework's row adds its own.
+COMMON_VARIABLES = (
     *HOME_VARIABLES,
     *SITE_HOME_VARIABLES,
     *NVCC_VARIABLES,
@@ -41,20 +41,8 @@ RECORDED_VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
     "CUDA_DEVICE_ORDER",
     "CUDAARCHS",
-    "TORCH_CUDA_ARCH_LIST",
-    "TORCH_DONT_CHECK_COMPILER_ABI",
-    *PTXAS_VARIABLES,
-    "TRITON_LIBCUDA_PATH",
-    "TRITON_CACHE_DIR",
-    "TORCHINDUCTOR_CACHE_DIR",
-    "NUMBA_CUDA_DRIVER",
-    "NUMBA_CUDA_INCLUDE_PATH",
-    "NUMBA_DISABLE_CUDA",
-    "JAX_PLATFORMS",
 )
 
-# What ATen/cuda/CUDAContext.h includes beyond the runtime's own headers.
-MATH_HEADERS = ("cublas_v2.h", "cublasLt.h", "cusparse.h", "cusolverDn.h")
 RUNTIME_HEADER = "cuda_runtime.h"
 COMPILER_LAUNCHERS = ("ccache", "sccache", "distcc")
 

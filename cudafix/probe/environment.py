@@ -6,15 +6,17 @@ import os
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 
+from cudafix.data.frameworks import RECORDED_VARIABLES
+from cudafix.data.libraries import LIBRARIES, headers_of
+from cudafix.data.spelling import meant_variable
 from cudafix.model import variables
 from cudafix.model.environment import ACTIVE, CONDA, NEW, OLD, SET
 from cudafix.model.python import Python
-from cudafix.model.spelling import meant_variable
 from cudafix.probe.toolkits import headers_release
 from cudafix.system.files import is_program
 
 _COMMANDS = ("nvcc", "gcc", "g++", "cc", "c++", "clang", "ninja", "cmake", "ldconfig")
-_HEADERS = (variables.RUNTIME_HEADER, *variables.MATH_HEADERS)
+_HEADERS = headers_of(LIBRARIES)
 _SECRET_MACRO = re.compile(
     r"""(-D ?\w*(?:TOKEN|SECRET|PASSW(?:OR)?D|KEY|CREDENTIALS?)=)(?:"[^"]*"|'[^']*'|\S)+""", re.IGNORECASE
 )
@@ -30,7 +32,7 @@ def recorded_variables(env: Mapping[str, str], cuda_folders: Container[str]) -> 
         flags = " ".join(env.get(prefix + name, "") for prefix in ("", OLD))
         return any(folder in cuda_folders for folder in variables.folder_flags(flags).values())
 
-    wanted = (*variables.RECORDED_VARIABLES, *filter(names_cuda, variables.HOST_FLAG_VARIABLES))
+    wanted = (*RECORDED_VARIABLES, *filter(names_cuda, variables.HOST_FLAG_VARIABLES))
     names = [prefix + name for prefix in ("", OLD, NEW, SET) for name in wanted]
     # Of a misspelled variable only the name is kept, as its value could be anything.
     slips = dict.fromkeys(filter(meant_variable, env), "")

@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import cache
 
 from cudafix.binary.gpu_code import Contents
+from cudafix.data.libraries import is_cuda_library
 from cudafix.model import variables
 from cudafix.model.binary import Binary, Need
 from cudafix.model.host import Host
-from cudafix.model.libraries import CUDA_LIBRARY
 from cudafix.probe.libraries import chunks
 
 LIBSTDCXX = "libstdc++.so.6"
@@ -38,7 +38,7 @@ def with_needs(contents: Contents, host: Host, *, is_package: bool) -> Iterator[
                 needs.append(
                     Need(name, found, tuple(version for version in wanted if version not in versions_in(found)))
                 )
-            elif CUDA_LIBRARY.match(name) and "/" not in name and not contents.brings_cuda:
+            elif is_cuda_library(name) and "/" not in name and not contents.brings_cuda:
                 needs.append(Need(name, _locate(name, binary, host, in_python) or beside.get(name)))
         yield replace(binary, needs=tuple(needs))
 

@@ -6,8 +6,9 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from cudafix.data.libraries import is_cuda_library
 from cudafix.model.environment import path_entries
-from cudafix.model.libraries import CUDA_LIBRARY, DRIVER_LIBRARY, Listing, Loader
+from cudafix.model.libraries import DRIVER_LIBRARY, Listing, Loader
 from cudafix.model.variables import system_library_folders
 from cudafix.probe.libraries import library_at, list_folder, with_versions
 from cudafix.system import child
@@ -29,7 +30,7 @@ def probe_loader(envs: Sequence[Mapping[str, str]], machine: str) -> Loader:
 
 
 def _is_nvidia(name: str) -> bool:
-    return bool(CUDA_LIBRARY.match(name) or DRIVER_LIBRARY.match(name))
+    return bool(is_cuda_library(name) or DRIVER_LIBRARY.match(name))
 
 
 def _matters(name: str) -> bool:

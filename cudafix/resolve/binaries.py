@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from cudafix.data.libraries import is_cuda_library
 from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.binary import Binary, Code, GpuVerdict, Judged, Problem, Unit
 from cudafix.model.fix import SOURCE_THE_SCRIPT, Action, Fix
-from cudafix.model.libraries import CUDA_LIBRARY
 from cudafix.model.plan import Target
 from cudafix.model.versions import major, release
 
@@ -58,7 +58,7 @@ def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target,
     if refusal := _driver_refusal(binary, used, gpu, target, tables):
         return refusal
     # NVIDIA's libraries hold units for each GPU and choose among them.
-    if lacking and not CUDA_LIBRARY.match(os.path.basename(binary.path)):
+    if lacking and not is_cuda_library(os.path.basename(binary.path)):
         reason = f"{lacking} of its {total} units {'has' if lacking == 1 else 'have'} no code for {gpu}"
         if total >= _LARGE_LIBRARY and 2 * lacking < total:
             return GpuVerdict(gpu, "unknown", f"{reason}. The rest runs; those fail with 209 if the program uses them.")
@@ -135,7 +135,7 @@ def _rebuild(binary: Binary, target: Target) -> Fix:
     if os.path.basename(binary.path) == "libtorch_cuda_linalg.so":
         text = f"Only some of torch.linalg uses these kernels. If you meet error 209 there, build torch for {names}."
         return Fix.by_user(text)
-    if _is_torchs(binary) or CUDA_LIBRARY.match(os.path.basename(binary.path)):
+    if _is_torchs(binary) or is_cuda_library(os.path.basename(binary.path)):
         return Fix.by_user(f"Install a build that covers {names}; no variable changes a built wheel.")
     flags, listed = " ".join(arch.nvcc_flags[0] for arch in archs), ";".join(arch.torch for arch in archs)
     gpus = ",".join(arch.dotted for arch in archs)

@@ -17,6 +17,12 @@ class Consumer:
     name: str
     needs_toolkit = False
     needs_compiler = False
+    libraries: tuple[str, ...] = ()
+    """The rows of libraries.json whose headers its builds include."""
+    usual_libraries: tuple[str, ...] = ()
+    """Those that only some of its builds include. They are installed with a toolkit, and never insisted on."""
+    imports_its_builds = False
+    """What it builds is loaded into a running Python, which has chosen its libstdc++ already."""
     uses_wheels = True
     """It loads NVIDIA's wheels, so a folder that shadows them does harm."""
     own_variables: tuple[str, ...] = ()

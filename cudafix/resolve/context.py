@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from cudafix.data import fact
+from cudafix.data.frameworks import frameworks_among
 from cudafix.data.tables import Tables, tables_for
 from cudafix.model import variables
 from cudafix.model.driver import DriverLibrary
@@ -102,7 +103,7 @@ class Context:
         pointed = {name: self.toolkit_at(self.env.get(name)) for name in variables.HOME_VARIABLES}
         for name, command in (("CUDACXX", self.env.get("CUDACXX")), ("PATH", "nvcc")):
             pointed[name] = self.toolkit_of(self.nvcc_at(command and self.which(command)))
-        if self.python and {"torch", "numba"} & set(self.python.modules):
+        if self.python and any(row.tries_default_home for row in frameworks_among(self.python.modules)):
             pointed["the frameworks' default"] = self.toolkit_at(variables.DEFAULT_CUDA_HOME)
         in_use: dict[str, str] = {}
         for name, toolkit in pointed.items():

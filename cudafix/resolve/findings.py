@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from cudafix.data.spelling import meant_variable
 from cudafix.model import variables
 from cudafix.model.arch import Arch
 from cudafix.model.finding import Block, Finding, fault, worst_first
 from cudafix.model.fix import APPLY_PIXI, FORCE_ARCH, VERIFY, Fix
-from cudafix.model.spelling import meant_variable
 from cudafix.model.versions import release, short
 from cudafix.resolve.choose.search import reservation
 from cudafix.resolve.consumer import Consumer

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cudafix.data.frameworks import frameworks_among
 from cudafix.model import variables
 from cudafix.model.digests import fingerprint
 from cudafix.model.driver import Gpu
@@ -97,8 +98,9 @@ def _names_target(request: Request) -> bool:
 
 def _vouches_for(trial: Trial, request: Request, host: Host) -> bool:
     """Whether a proven trial covers the consumers that this request asks for."""
-    hardest = "torch-ext" if host.python and host.python.torch else "nvcc"
-    return trial.scope == request.consumers or set(request.consumers or [hardest]) <= set(trial.passed)
+    installed = frameworks_among(host.python.modules if host.python else ())
+    hardest = [row.builder for row in installed if row.builder] or ["nvcc"]
+    return trial.scope == request.consumers or set(request.consumers or hardest) <= set(trial.passed)
 
 
 def _rules_out(trial: Trial, request: Request, has_proven_set: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
 
@@ -17,6 +18,8 @@ class CheckSpec:
     only_deep: bool = False
     runs_through_torch: bool = False
     builds_without_gpu: bool = True
+    fails_with: str | None = None
+    """The check of a package that it imports, whose failure explains its own."""
 
     @property
     def program(self) -> str:
@@ -26,18 +29,17 @@ class CheckSpec:
         return (deep and self.deep_gigabytes) or self.gigabytes
 
 
-# The slowest first, so that it never starts last.
-CHECKS = (
-    CheckSpec("torch-ext", "torch-ext", gigabytes=2.0, deep_gigabytes=4.0),
-    CheckSpec("torch.compile", "triton", gigabytes=2.0, runs_through_torch=True, builds_without_gpu=False),
+_NVCC_CHECKS = (
     CheckSpec("cmake", "nvcc", gigabytes=0.5, in_served_python=False, only_deep=True),
-    CheckSpec("triton", "triton", gigabytes=1.5, runs_through_torch=True),
-    CheckSpec("jax", "jax", gigabytes=1.5),
-    CheckSpec("torch", "torch", gigabytes=1.5),
-    CheckSpec("numba", "numba", gigabytes=0.7),
-    CheckSpec("cupy", "cupy", gigabytes=0.7),
     CheckSpec("nvcc", "nvcc", gigabytes=0.5, in_served_python=False),
 )
+_FRAMEWORK_CHECKS = tuple(
+    CheckSpec(name, **{"consumer": name, **fields})
+    for row in FRAMEWORKS.values()
+    for name, fields in row.checks.items()
+)
+# The heaviest first, as it is also the slowest and must never start last.
+CHECKS = tuple(sorted((*_FRAMEWORK_CHECKS, *_NVCC_CHECKS), key=lambda spec: -spec.memory(deep=True)))
 
 
 def checks_for(plan: Plan, *, deep: bool, on_gpu: bool) -> list[CheckSpec]:

@@ -9,8 +9,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from cudafix.data.libraries import is_cuda_library
 from cudafix.model.cause import Cause
-from cudafix.model.libraries import CUDA_LIBRARY, stem
+from cudafix.model.libraries import stem
 from cudafix.model.record import record
 from cudafix.model.report import Check
 from cudafix.system.child import Result
@@ -52,7 +53,7 @@ def _loaded(mapped: Sequence[str]) -> dict[str, str]:
     loaded: dict[str, str] = {}
     for path in mapped:
         name = os.path.basename(path)
-        if CUDA_LIBRARY.match(name) or stem(name) in _OTHER_LIBRARIES:
+        if is_cuda_library(name) or stem(name) in _OTHER_LIBRARIES:
             # Two copies of one library is itself worth seeing.
             loaded[name if stem(name) in loaded else stem(name)] = path
     return loaded

@@ -4,15 +4,27 @@ from dataclasses import replace
 
 import pytest
 
+from cudafix.data.spelling import meant_variable
 from cudafix.model.driver import DriverLibrary
 from cudafix.model.libraries import Library, Listing
 from cudafix.model.python import OwnParts
 from cudafix.model.request import Node
-from cudafix.model.spelling import meant_variable
-from cudafix.model.variables import MATH_HEADERS
 
 from support import hosts
-from support.hosts import SITE, driver, host, ids, plan, ptxas, serving, toolkit, tritons_ptxas, using, wheel
+from support.hosts import (
+    MATH_HEADERS,
+    SITE,
+    driver,
+    host,
+    ids,
+    plan,
+    ptxas,
+    serving,
+    toolkit,
+    tritons_ptxas,
+    using,
+    wheel,
+)
 
 BUNDLED = f"{SITE}/triton/backends/nvidia/bin/ptxas"
 OTHER_PTXAS = tuple(ptxas(version) for version in ("11.8", "12.4", "12.6", "12.9", "13.0"))

@@ -8,10 +8,24 @@ from cudafix.model.driver import DriverLibrary
 from cudafix.model.errors import InputError
 from cudafix.model.libraries import Library, Listing
 from cudafix.model.request import Request
-from cudafix.model.variables import MATH_HEADERS
 from cudafix.resolve import resolve
 
-from support.hosts import LIB, SITE, driver, gcc, host, ids, libraries, plan, python, toolkit, torch, using, wheel
+from support.hosts import (
+    LIB,
+    MATH_HEADERS,
+    SITE,
+    driver,
+    gcc,
+    host,
+    ids,
+    libraries,
+    plan,
+    python,
+    toolkit,
+    torch,
+    using,
+    wheel,
+)
 
 WHEELS = (
     wheel("cublas", 12, MATH_HEADERS, libcublas="12.4.5"),

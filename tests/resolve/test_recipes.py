@@ -7,11 +7,11 @@ import pytest
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.host import System
 from cudafix.model.request import Node, Request
-from cudafix.model.variables import MATH_HEADERS
 from cudafix.resolve.installable.frameworks import parse_frameworks
 from cudafix.resolve.installable.recipes import recipes
 
 from support import hosts, real
+from support.hosts import MATH_HEADERS
 
 
 def choices(host, *frameworks, **request):

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 
+from cudafix.data.libraries import headers_of
 from cudafix.data.tables import shipped_tables
 from cudafix.inputs.options import parse_gpus
 from cudafix.model.driver import Driver, DriverLibrary, Gpu
@@ -11,13 +12,13 @@ from cudafix.model.libraries import Library, Listing, Loader
 from cudafix.model.python import Python, Torch, WheelTree
 from cudafix.model.request import Request
 from cudafix.model.toolchain import Compiler, Nvcc, Ptxas, Toolkit
-from cudafix.model.variables import MATH_HEADERS
 from cudafix.resolve import resolve
 
 LIB = "/usr/lib/x86_64-linux-gnu"
 HOME = "/home/u/cudafix"
 SITE = "/venv/lib/python3.11/site-packages"
 GLIBCXX = {9: 28, 10: 28, 11: 29, 12: 30, 13: 32, 14: 33, 15: 34, 16: 35}
+MATH_HEADERS = headers_of(["cublas", "cusparse", "cusolver"])
 
 
 def libraries(path, **versions):

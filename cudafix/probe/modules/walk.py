@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from cudafix.data.frameworks import RECORDED_VARIABLES
 from cudafix.model import variables
 from cudafix.model.environment import path_entries
 from cudafix.model.record import record
@@ -24,7 +25,7 @@ _NOMINEE = re.compile(
 _CATEGORY = re.compile(r"compilers?|dev(el)?|system|lang(uages)?|tool(s|chains?)|nvidia|libs?|apps|gpu|core", re.I)
 _RULE_FILES = (".modulerc", ".modulerc.lua", ".version")
 # Left in place, these would pass for something that a module gave, or hide that it gave it.
-_DROPPED = (*(name for name in variables.RECORDED_VARIABLES if name != "PATH"), "BASH_ENV", "ENV")
+_DROPPED = (*(name for name in RECORDED_VARIABLES if name != "PATH"), "BASH_ENV", "ENV")
 _DEPTH = 4
 
 

@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from cudafix.model.libraries import CUDA_LIBRARY, Library
+from cudafix.data.libraries import is_cuda_library
+from cudafix.model.libraries import Library
 from cudafix.model.python import OwnParts, WheelTree
 from cudafix.probe.libraries import embedded_release, list_folder, with_versions
 from cudafix.probe.locations import matching
@@ -26,7 +27,7 @@ def own_parts(conda_prefix: str | None, wheels: Sequence[WheelTree], packages: M
         conda_nvvm=Library(conda_nvvm, embedded_release(conda_nvvm)) if conda_nvvm else None,
         wheel_libdevice=_first(trees, libdevice),
         conda_libdevice=_first(conda, libdevice, "lib/libdevice*.bc"),
-        conda_libraries=with_versions(list_folder(f"{conda[0]}/lib", CUDA_LIBRARY.match)) if conda else None,
+        conda_libraries=with_versions(list_folder(f"{conda[0]}/lib", is_cuda_library)) if conda else None,
     )
 
 

@@ -9,17 +9,14 @@ from dataclasses import replace
 
 from packaging.version import InvalidVersion, Version
 
-from cudafix.model.libraries import Listing, stem
+from cudafix.data.frameworks import FRAMEWORKS
+from cudafix.data.libraries import library_of_file
+from cudafix.model.libraries import Listing
 from cudafix.model.python import WheelTree
 from cudafix.probe.libraries import list_folder
 from cudafix.system.files import names_in
 
-_CUDA_PACKAGE = re.compile(
-    r"nvidia-|cuda-|cupy|jax(lib|-cuda|$)|numba|(pytorch-)?triton$|torch$|pynvjitlink|cubinlinker|ninja$"
-)
-# The wheel that each library comes in, where its name does not say so.
-_WHEEL_OF_LIBRARY = {"cudart": "cuda-runtime", "nvrtc": "cuda-nvrtc", "cupti": "cuda-cupti"}
-_LIBRARY_FAMILY = re.compile(r"lib(cudart|nvrtc|cupti|cublas|cudnn|cufft|cusolver|cusparse(?!Lt)|[a-zA-Z]+)")
+_CUDA_PACKAGE = re.compile("|".join(["nvidia-|cuda-|ninja$", *(row.package_pattern for row in FRAMEWORKS.values())]))
 
 
 def installed_packages(sites: Iterable[str]) -> dict[str, str]:
@@ -66,12 +63,12 @@ def with_wheel_versions(listing: Listing, packages: Mapping[str, str]) -> Listin
     unified = re.search(r"/nvidia/cu\d+/lib$", listing.path)
     versions = {}
     for name in listing.sonames:
-        match = _LIBRARY_FAMILY.match(stem(name))
-        family = match[1].lower() if match else ""
-        wheel = f"nvidia-{_WHEEL_OF_LIBRARY.get(family, family)}"
-        owner = re.compile(re.escape(wheel) + ("" if unified else r"-cu\d+"))
+        library = library_of_file(name)
+        wheels = library.wheels.items() if library else ()
+        # From CUDA 13 on, the toolkit's wheels share one folder and their names have no suffix.
+        owners = [wheel for cuda, wheel in wheels if wheel.endswith(f"-cu{cuda}") != bool(unified)]
         major = name.partition(".so.")[2].partition(".")[0]
-        for package in filter(owner.fullmatch, packages):
-            if packages[package].startswith(f"{major}."):
+        for package in owners:
+            if packages.get(package, "").startswith(f"{major}."):
                 versions[name] = packages[package]
     return replace(listing, versions=versions)

@@ -6,24 +6,16 @@ import os
 import re
 from collections.abc import Callable
 
-from cudafix.model.libraries import CUDA_LIBRARY
+from cudafix.data.libraries import is_cuda_library, library_of_file, library_of_header
 from cudafix.model.record import record
 from cudafix.model.toolchain import Layout
 from cudafix.probe.locations import matching
 from cudafix.system.files import names_in
 
-# For folders that a toolkit shares with other software.
-_CUDA_HEADER = (
-    r"(crt|cub|cccl|nv|thrust)$|builtin_types|channel_descriptor|common_functions|cooperative_groups"
-    r"|cu(Complex|blas|da|fft|file|pti|rand|solver|sparse)|(device|driver|surface|texture|vector)_\w+\.h"
-    r"|fatbinary|host_(config|defines)|library_types|math_(constants|functions)|mma\.h|npp|sm_\d+_"
-    r"|nv(PTX|Tools|JitLink|Fatbin|_decode|blas|functional|jpeg|ml|rtc|tx3|vm)"
-)
 _CUDA_PROGRAM = re.compile(
     r"(nvcc(\.profile)?|ptxas|cudafe\+\+|fatbinary|nvlink|bin2c|crt|__nvcc_device_query|cuobjdump"
     r"|nvdisasm|nvprune|cu\+\+filt|tileiras|compute-sanitizer|cuda-gdb(server)?|cuda-memcheck)$"
 )
-_BESIDE_A_CONDA_TOOLKIT = re.compile(r"(lib)?(cudnn|nccl|cutensor|cusparseLt|nvshmem)")
 # With a `targets` beside it, nvcc would look there and miss what the view has borrowed.
 _REBUILT_IN_A_VIEW = ("bin", "include", "lib", "lib64", "nvvm", "targets")
 
@@ -42,11 +34,11 @@ class Folders:
 
     @property
     def is_header(self) -> Callable[[str], object]:
-        return re.compile(_CUDA_HEADER).match if self.shared else bool
+        return library_of_header if self.shared else bool
 
     @property
     def is_library(self) -> Callable[[str], object]:
-        return CUDA_LIBRARY.match if self.shared else re.compile(r"lib.*\.(so|a)\b").match
+        return is_cuda_library if self.shared else re.compile(r"lib.*\.(so|a)\b").match
 
 
 def is_cuda_program(name: str) -> bool:
@@ -91,11 +83,17 @@ def extras_of(folders: Folders) -> dict[str, str]:
     places = {"lib64/cmake": f"{folders.libraries[0]}/cmake", "nvvm/include": f"{root}/nvvm/include"}
     if folders.layout == "conda":
         for folder, place in (("include", "include"), ("lib", "lib64")):
-            ours = filter(_BESIDE_A_CONDA_TOOLKIT.match, names_in(f"{root}/{folder}"))
+            ours = filter(_is_released_apart, names_in(f"{root}/{folder}"))
             places |= {f"{place}/{name}": f"{root}/{folder}/{name}" for name in ours}
     elif folders.layout in ("standard", "nvhpc"):
         places |= {name: f"{root}/{name}" for name in names_in(root) if name not in _REBUILT_IN_A_VIEW}
     return {} if folders.layout == "debian" else {name: path for name, path in places.items() if os.path.exists(path)}
+
+
+def _is_released_apart(name: str) -> bool:
+    """Whether a header or library is of cuDNN or its like, which conda keeps outside the toolkit's `targets`."""
+    library = library_of_file(name) or library_of_header(name)
+    return library is not None and library.ships_with == "nothing"
 
 
 def _debian(root: str, machine: str) -> Folders:

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.libraries import Library, Loader
@@ -17,7 +18,7 @@ from cudafix.probe.locations import matching
 from cudafix.system import child
 from cudafix.system.files import is_program
 
-_BUNDLED_PTXAS = {"triton": ("backends/nvidia/bin/ptxas*", "third_party/cuda/bin/ptxas"), "torch": ("bin/ptxas",)}
+_BUNDLED_PTXAS = {name: row.bundled_ptxas for name, row in reversed(FRAMEWORKS.items()) if row.bundled_ptxas}
 _NVRTC = re.compile(r"libnvrtc\.so\.\d+(\.\d)?")
 
 

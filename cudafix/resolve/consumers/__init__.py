@@ -16,7 +16,6 @@ from cudafix.resolve.context import Context
 
 # In the order that settles a conflict.
 CONSUMERS: tuple[Consumer, ...] = (TorchConsumer(), TorchExtensions(), Triton(), Numba(), Cupy(), Jax(), NvccConsumer())
-CONSUMER_NAMES = tuple(consumer.name for consumer in CONSUMERS)
 
 
 def in_scope(context: Context) -> list[Consumer]:

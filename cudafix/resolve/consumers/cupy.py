@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from cudafix.data.libraries import is_cuda_library
 from cudafix.model.finding import Block, Finding, Objection, fault
 from cudafix.model.fix import Fix, whole_environment
-from cudafix.model.libraries import CUDA_LIBRARY, Library
+from cudafix.model.libraries import Library
 from cudafix.model.plan import Pick
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, short, version
@@ -114,9 +115,7 @@ class Cupy(Consumer):
             draft.runtime |= parts.with_builtins(context, chosen[0])
         # Before CuPy 14 the wheels' math libraries are found only through the loader.
         for tree in context.python.wheels if context.python else ():
-            for name in (
-                filter(CUDA_LIBRARY.match, tree.lib.sonames) if _cuda_major(context) in tree.cuda_majors else ()
-            ):
+            for name in filter(is_cuda_library, tree.lib.sonames) if _cuda_major(context) in tree.cuda_majors else ():
                 if context.host.loader.find(name, context.env) is None:
                     draft.runtime.setdefault(name, f"{tree.lib.path}/{name}")
 

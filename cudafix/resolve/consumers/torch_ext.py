@@ -23,7 +23,7 @@ from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import torch_accepts
 from cudafix.resolve.rules.python_parts import missing_python_headers, pip
 from cudafix.resolve.script.draft import Draft
-from cudafix.resolve.script.view import lending_wheels, missing_math_headers
+from cudafix.resolve.script.view import lending_wheels, missing_headers
 
 _ALWAYS_ON_PATH = ("/usr/bin", "/bin")
 _SWITCHED_ON = ("ON", "1", "YES", "TRUE", "Y")
@@ -33,6 +33,11 @@ class TorchExtensions(Consumer):
     name = "torch-ext"
     needs_toolkit = True
     needs_compiler = True
+    # What ATen/cuda/CUDAContext.h includes.
+    libraries = ("cublas", "cusparse", "cusolver")
+    # Many extensions include curand_kernel.h, and torch 2.16 does not bring its wheel.
+    usual_libraries = ("curand",)
+    imports_its_builds = True
     build_tool = "torch's extension builder"
     # It writes paths into ninja's shell commands with no quoting.
     forbidden_characters = Consumer.forbidden_characters + " \t'&|()<>*?"
@@ -70,7 +75,7 @@ class TorchExtensions(Consumer):
         if toolkit.standards and torch.cxx_standard not in toolkit.standards:
             reason = f"has no C++{torch.cxx_standard}, which torch compiles with"
             yield Objection("cxx-standard", "toolkit-lacks-cxx-standard", reason)
-        if absent := missing_math_headers(context, toolkit):
+        if absent := missing_headers(context, toolkit, self.libraries):
             reason = f"lacks {', '.join(absent)}, which torch's headers include, and no wheel has them"
             yield Objection("completeness", "toolkit-headers-missing", reason)
         if major(toolkit.version) >= 12 and toolkit.has_header("cuda_fp16.h") and not _has_cccl(context, toolkit):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from cudafix.data.libraries import headers_of
 from cudafix.model import variables
 from cudafix.model.arch import Arch
 from cudafix.model.finding import Finding, fault
@@ -18,7 +19,7 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import parse_torch_list
 from cudafix.resolve.rules.python_parts import unseen_python_headers
-from cudafix.resolve.script.view import missing_math_headers
+from cudafix.resolve.script.view import missing_headers
 
 _LAYOUT_CAUSES = {"conda": "conda-toolkit-layout", "wheel": "wheel-toolkit-layout"}
 
@@ -34,7 +35,7 @@ def extension_faults(context: Context, consumer: Consumer, torch: Torch) -> Iter
     elif context.host.toolkits:
         yield fault("nvcc-not-on-path", "torch finds no toolkit: CUDA_HOME is unset, and no nvcc is on PATH.")
     if toolkit and torch.cuda and major(toolkit.version) == major(torch.cuda):
-        yield from _layout_faults(context, torch, home, toolkit)
+        yield from _layout_faults(context, torch, home, toolkit, consumer.libraries)
         if release(toolkit.version) != release(torch.cuda):
             message = f"nvcc is {short(toolkit.version)} and torch's CUDA is {short(torch.cuda)}. That works."
             pinned = Action("flag", ("cudafix", "emit", "--toolkit", short(torch.cuda)), drops=("--toolkit",))
@@ -55,12 +56,14 @@ def _cuda_home(context: Context) -> tuple[str, str]:
     return variables.DEFAULT_CUDA_HOME, "torch's default"
 
 
-def _layout_faults(context: Context, torch: Torch, home: str, toolkit: Toolkit) -> Iterator[Finding]:
+def _layout_faults(
+    context: Context, torch: Torch, home: str, toolkit: Toolkit, needed: tuple[str, ...]
+) -> Iterator[Finding]:
     host, home = context.host, os.path.normpath(home)
     includes = [f"{home}/include", *variables.include_folders(context.env)]
     patched = torch.finds_conda_targets and context.toolkit_at(context.env.get("CONDA_PREFIX")) == toolkit
     # Headers that are nowhere at all are the toolkit's own fault, and are reported as that.
-    wanted = {variables.RUNTIME_HEADER, *variables.MATH_HEADERS} - set(missing_math_headers(context, toolkit))
+    wanted = {variables.RUNTIME_HEADER, *headers_of(needed)} - set(missing_headers(context, toolkit, needed))
     unseen = [
         name
         for name in sorted(wanted)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from cudafix.data import load
+from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.errors import InputError
@@ -27,7 +28,6 @@ class Framework:
     cuda_build: str | None = None
     """The package whose build string tells a CUDA build from a CPU one."""
     also: Sequence[str] = ()
-    math_headers: bool = False
     needs_ptx: bool = False
     highest_cuda: int | None = None
 
@@ -39,7 +39,10 @@ class Framework:
 
 def parse_frameworks(words: Iterable[str]) -> tuple[Framework, ...]:
     """Read `torch`, `torch==2.10` or `numba>=0.60`."""
-    known = load("frameworks")["frameworks"]
+    known: dict[str, Mapping[str, Any]] = {
+        "python": {"package": "python"},
+        **{name: row.conda for name, row in FRAMEWORKS.items()},
+    }
     chosen: dict[str, Framework] = {}
     for word in words:
         match = _SPELLING.fullmatch(word.lower())

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cudafix.data import fact
+from cudafix.data.libraries import LIBRARIES, headers_of
 from cudafix.data.tables import Release
 from cudafix.model.libraries import Library, Listing
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Toolkit
-from cudafix.model.variables import MATH_HEADERS
 from cudafix.model.versions import major, release
 from cudafix.resolve.choose.search import judge_compiler, passing_toolkits, ranked_compilers, reservation
 from cudafix.resolve.consumer import Consumer
@@ -79,7 +79,7 @@ def _toolkit(row: Release) -> Toolkit:
     return Toolkit(
         root=f"{_NOWHERE}/cuda-{row.cuda}",
         version=row.cuda,
-        includes=(Listing("", MATH_HEADERS),),
+        includes=(Listing("", headers_of(LIBRARIES)),),
         libraries=(Listing("", (nvrtc,), {nvrtc: row.cuda}),),
         libnvvm=Listing("", ("libnvvm.so",)),
         gpu_codes=tuple(row.gpu_codes.split()),

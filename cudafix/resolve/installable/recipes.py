@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cudafix.data import fact
+from cudafix.data.frameworks import frameworks_among
+from cudafix.data.libraries import LIBRARIES
 from cudafix.model.arch import Arch
 from cudafix.model.environment import users_own
 from cudafix.model.errors import BlockedError, InputError
@@ -22,7 +24,7 @@ from cudafix.resolve.choose.search import (
     reservation,
 )
 from cudafix.resolve.consumer import Consumer
-from cudafix.resolve.consumers import in_scope
+from cudafix.resolve.consumers import CONSUMERS, in_scope
 from cudafix.resolve.consumers.nvcc import NvccConsumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.frameworks import Framework
@@ -30,16 +32,13 @@ from cudafix.resolve.installable.offers import gcc_majors, installable_toolkits,
 from cudafix.resolve.rules.archs import sm_names
 from cudafix.resolve.rules.driver import driver_obstacle
 from cudafix.resolve.script.folders import unusable_character
-from cudafix.resolve.script.view import lending_wheels, missing_math_headers
+from cudafix.resolve.script.view import missing_headers
 
 _PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 _SYSROOTS = ("2.28", "2.17")
 # cuda-nvcc-impl, unlike cuda-nvcc, does not bring a gcc. It has ptxas, nvvm and libdevice.
 _NVCC = "cuda-nvcc-impl"
 _TOOLKIT = ("cuda-cudart-dev", "cuda-cccl", "cuda-nvrtc")
-_MATH = ("libcublas-dev", "libcusparse-dev", "libcusolver-dev")
-# Many extensions include curand_kernel.h, and torch 2.16 does not bring its wheel.
-_RANDOM = "libcurand-dev"
 _PREFIX = "$CONDA_PREFIX"
 
 
@@ -63,23 +62,23 @@ def _toolchains(context: Context) -> Iterator[Recipe]:
     builders: list[Consumer] = [NvccConsumer()]
     for consumer in served:
         wider = [*builders, consumer]
-        if consumer.name == "torch-ext" or offers(context, wider) or not offers(context, builders):
+        if consumer.builds or offers(context, wider) or not offers(context, builders):
             builders = wider
-    needs_math = any(one.name == "torch-ext" for one in builders)
     offered = installable_toolkits(context, builders)
     for toolkit, choice in offered:
-        base = _with_toolkit(context, toolkit.version, choice.archs, _unlent(context, toolkit) if needs_math else ())
+        base = _with_toolkit(context, toolkit.version, choice.archs, _library_packages(context, toolkit, builders))
         yield from _with_compilers(context, base, builders, toolkit)
     # With no nvcc to offer, as for CUDA 11, one that is there may lack only a compiler or ninja.
     for toolkit, choice in [] if offered else passing_toolkits(context, builders, candidate_toolkits(context))[:1]:
         yield from _with_compilers(context, _bare(context, choice.archs), builders, toolkit)
 
 
-def _unlent(context: Context, toolkit: Toolkit) -> tuple[str, ...]:
-    """The math packages whose headers the wheels cannot lend."""
-    math = _MATH if missing_math_headers(context, replace(toolkit, includes=())) else ()
-    has_random = any("curand_kernel.h" in tree.include.names for tree in lending_wheels(context, toolkit))
-    return math if has_random else (*math, _RANDOM)
+def _library_packages(context: Context, toolkit: Toolkit, consumers: Sequence[Consumer]) -> list[str]:
+    """The conda packages of the consumers' libraries whose headers the wheels cannot lend."""
+    bare = replace(toolkit, includes=())
+    wanted = dict.fromkeys(name for consumer in consumers for name in (*consumer.libraries, *consumer.usual_libraries))
+    unlent = (LIBRARIES[name] for name in wanted if missing_headers(context, bare, [name]))
+    return [package for library in unlent for package in library.conda_for(major(toolkit.version))]
 
 
 def _whole_environments(context: Context, frameworks: Sequence[Framework]) -> list[Recipe]:
@@ -96,10 +95,11 @@ def _whole_environments(context: Context, frameworks: Sequence[Framework]) -> li
     if any(one.cuda_build for one in frameworks):
         # A prebuilt framework has no kernels for a GPU that its CUDA release does not know.
         offered = [pair for pair in offered if not pair[1].jit_only]
-    math = (*_MATH, _RANDOM) if any(one.math_headers for one in frameworks) else ()
+    served = {name for row in frameworks_among(framework.name for framework in frameworks) for name in row.consumers}
+    consumers = [consumer for consumer in CONSUMERS if consumer.name in served]
     found = []
     for toolkit, choice in offered:
-        base = _with_toolkit(context, toolkit.version, choice.archs, math)
+        base = _with_toolkit(context, toolkit.version, choice.archs, _library_packages(context, toolkit, consumers))
         named = {one.name: one for framework in frameworks for one in framework.requirements(toolkit.version)}
         requirements = (*{"python": Requirement("python"), **named}.values(), *base.requirements)
         base = replace(base, requirements=requirements, frameworks=tuple(one.name for one in frameworks))
@@ -137,12 +137,12 @@ def _bare(context: Context, archs: Sequence[Arch]) -> Recipe:
     return Recipe(platform, glibc, (Requirement("ninja"),), variables, sms=context.target.sms)
 
 
-def _with_toolkit(context: Context, cuda: str, archs: Sequence[Arch], math: Sequence[str]) -> Recipe:
+def _with_toolkit(context: Context, cuda: str, archs: Sequence[Arch], libraries: Sequence[str]) -> Recipe:
     bare, pin = _bare(context, archs), context.request.toolkit or ""
     requirements = (
         Requirement("cuda-version", f"{short(cuda)}.*"),
         Requirement(_NVCC, f"{pin}.*" if pin.count(".") > 1 else "*"),
-        *map(Requirement, (*_TOOLKIT, *math)),
+        *map(Requirement, (*_TOOLKIT, *libraries)),
         # The stub for -lcuda, which a login node has no driver to give.
         Requirement(f"cuda-driver-dev_{bare.platform}"),
         *bare.requirements,

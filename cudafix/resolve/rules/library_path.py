@@ -4,21 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cudafix.data.libraries import SHADOWED, is_cuda_library
 from cudafix.model.driver import DriverLibrary
 from cudafix.model.finding import Finding, Severity, fault
-from cudafix.model.libraries import CUDA_LIBRARY, DRIVER_LIBRARY, Library, Listing, first_library, stem
+from cudafix.model.libraries import DRIVER_LIBRARY, Library, Listing, first_library, stem
 from cudafix.model.record import record
 from cudafix.model.versions import release, short, version
 from cudafix.resolve.context import Context
 from cudafix.resolve.rules.python_parts import wheel_folders
 
 _LIBCUDA = "libcuda.so.1"
-# The libraries that other wheels' libraries load by name.
-_SHADOWED: dict[str, tuple[str, Severity]] = {
-    "libnvJitLink": ("nvjitlink-shadowed", "error"),
-    "libcudnn": ("cudnn-version-conflict", "warning"),
-    "libcublasLt": ("cuda-library-shadowed", "warning"),
-}
 
 
 @record
@@ -76,7 +71,7 @@ def _wrong_driver(context: Context, folder: Listing) -> Iterator[Harm]:
     has_target = context.host.driver.has_device or not context.target.local
     # Every CUDA library in a stubs folder is a stub.
     all_stubs = folder.path.rstrip("/").endswith("/stubs")
-    names = (n for n in folder.names if DRIVER_LIBRARY.match(n) or (all_stubs and CUDA_LIBRARY.match(n)))
+    names = (n for n in folder.names if DRIVER_LIBRARY.match(n) or (all_stubs and is_cuda_library(n)))
     yield _harm(folder, cause, "error" if is_loaded and has_target else "warning", what, frozenset(names))
 
 
@@ -113,7 +108,7 @@ def _shadowed_wheels(context: Context, folder: Listing) -> Iterator[Harm]:
         # cuSPARSE needs the nvJitLink of its own CUDA release; the wheel's may be newer than that.
         is_linker = stem(name) == "libnvJitLink"
         runtime = wheel_library(context, name.replace("nvJitLink", "cudart")) if is_linker else None
-        if stem(name) in _SHADOWED and release(own) < release((runtime and runtime.version) or wheel):
-            cause, severity = _SHADOWED[stem(name)]
+        if stem(name) in SHADOWED and release(own) < release((runtime and runtime.version) or wheel):
+            cause, severity = SHADOWED[stem(name)]
             what = f"whose {stem(name)} {short(own)} loads in place of the wheel's {short(wheel)}"
             yield _harm(folder, cause, severity, what, names)

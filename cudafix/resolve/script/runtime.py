@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 
-from cudafix.model.libraries import CUDA_LIBRARY, Library, Listing, first_library, stem
+from cudafix.data.libraries import LIBRARIES, is_cuda_library
+from cudafix.model.libraries import Library, Listing, first_library, stem
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import release
 from cudafix.resolve.context import Context
@@ -15,8 +16,7 @@ from cudafix.resolve.rules.library_path import Harm, wheel_library
 from cudafix.resolve.rules.python_parts import with_builtins
 from cudafix.resolve.script.view import library_folders
 
-# A program gets undefined symbols from an older copy of these, and the wheels work with a newer one.
-_NEWEST_WINS = ("libcudart", "libnvJitLink", "libnvrtc", "libnvrtc-builtins")
+_NEWEST_WINS = {name for row in LIBRARIES.values() if row.newest_wins for name in row.stems}
 
 
 def runtime_links(context: Context, selection: Selection, harms: Sequence[Harm]) -> dict[str, str]:
@@ -26,7 +26,9 @@ def runtime_links(context: Context, selection: Selection, harms: Sequence[Harm])
         links |= _toolkit_links(context, selection.toolkit, kept)
     if selection.toolkit and selection.compiler:
         # conda's compiler writes its own folder into what it links, which serves programs but not extensions.
-        served = selection.compiler.origin == "conda" and not selection.serves("torch-ext")
+        served = selection.compiler.origin == "conda" and not any(
+            consumer.imports_its_builds for consumer in selection.consumers
+        )
         if not served and (library := libstdcxx.replacement(context, selection.compiler)):
             links[libstdcxx.NAME] = library.path
     return links
@@ -56,7 +58,7 @@ def _driver_links(context: Context, kept: Sequence[Listing]) -> dict[str, str]:
 
 def _toolkit_links(context: Context, toolkit: Toolkit, kept: Sequence[Listing]) -> dict[str, str]:
     folders = library_folders(context, toolkit)
-    names = {name for folder in folders for name in folder.sonames if CUDA_LIBRARY.match(name)}
+    names = {name for folder in folders for name in folder.sonames if is_cuda_library(name)}
     # libnvvm keeps one soname across CUDA majors, and everyone who needs it opens it by path.
     sources = (_source(context, toolkit, name, folders, kept) for name in names if stem(name) != "libnvvm")
     links = {library.name: library.path for library in sources if library}

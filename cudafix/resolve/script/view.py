@@ -5,30 +5,34 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 
-from cudafix.model.libraries import CUDA_LIBRARY, Listing, stem
+from cudafix.data.libraries import LIBRARIES, headers_of, is_cuda_library, library_of_file, library_of_header
+from cudafix.model.libraries import Listing, stem
 from cudafix.model.plan import Folder, GeneratedFile
 from cudafix.model.python import WheelTree
 from cudafix.model.toolchain import Toolkit
-from cudafix.model.variables import MATH_HEADERS
 from cudafix.model.versions import major, short
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import driver_reads_ptx
 from cudafix.resolve.script.folders import generated_folder, unusable_character
 
-_LENDERS = ("cublas", "cusparse", "cusolver", "curand", "cufft", "nvjitlink", "nvtx", "cuda_nvrtc", "cuda_cccl")
-
 
 def lending_wheels(context: Context, toolkit: Toolkit) -> list[WheelTree]:
-    cuda = major(toolkit.version)
+    """The served Python's wheels of the toolkit's CUDA major that hold one of a toolkit's libraries."""
     wheels = context.python.wheels if context.python else ()
-    return [tree for tree in wheels if tree.cuda_majors == (cuda,) and tree.name in (*_LENDERS, f"cu{cuda}")]
+    return [tree for tree in wheels if tree.cuda_majors == (major(toolkit.version),) and _has_toolkit_library(tree)]
 
 
-def missing_math_headers(context: Context, toolkit: Toolkit) -> list[str]:
-    """Those that neither the toolkit nor the wheels have."""
+def _has_toolkit_library(tree: WheelTree) -> bool:
+    owners = filter(None, (*map(library_of_header, tree.include.names), *map(library_of_file, tree.lib.names)))
+    # Without nvcc's own headers, the runtime's wheel would only mix two releases.
+    return any(row.ships_with == "toolkit" and row.name not in ("cudart", "nvvm") for row in owners)
+
+
+def missing_headers(context: Context, toolkit: Toolkit, libraries: Iterable[str]) -> list[str]:
+    """These libraries' headers that neither the toolkit nor the wheels have."""
     lent = {name for tree in lending_wheels(context, toolkit) for name in tree.include.names}
-    wanted = MATH_HEADERS if major(toolkit.version) >= 11 else ()
+    wanted = headers_of(libraries) if major(toolkit.version) >= 11 else ()
     return [name for name in wanted if not toolkit.has_header(name) and name not in lent]
 
 
@@ -55,8 +59,9 @@ def view_reason(context: Context, selection: Selection, toolkit: Toolkit) -> str
         return "it gives the toolkit the standard layout that builds expect"
     if unusable_character(toolkit.root, forbidden_characters(selection)[0]):
         return "build tools cannot take the toolkit's own path"
-    absent = {name for name in MATH_HEADERS if not toolkit.has_header(name)}
-    if absent - set(missing_math_headers(context, toolkit)):
+    math = [row.name for row in LIBRARIES.values() if row.role == "optional" and row.ships_with == "toolkit"]
+    absent = {name for name in headers_of(math) if not toolkit.has_header(name)}
+    if major(toolkit.version) >= 11 and absent - set(missing_headers(context, toolkit, math)):
         return "it adds the wheels' math libraries to the toolkit"
     return next(filter(None, (consumer.view_reason(context, toolkit) for consumer in selection.consumers)), None)
 
@@ -116,6 +121,6 @@ def _libraries(into: str, listings: Sequence[Listing]) -> dict[str, str]:
         taken.update(map(stem, names))
     links = _merged(into, parts)
     for part in parts:
-        for name in filter(CUDA_LIBRARY.match, part.sonames):
+        for name in filter(is_cuda_library, part.sonames):
             links.setdefault(f"{into}/{stem(name)}.so", name)
     return links

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudafix.model.variables import RECORDED_VARIABLES
+from cudafix.data.frameworks import FRAMEWORKS, RECORDED_VARIABLES
 
 _WATCHED = (
     "CUDA_HOME",
@@ -10,14 +10,9 @@ _WATCHED = (
     "CUDAHOSTCXX",
     "CUDA_VISIBLE_DEVICES",
     "LD_LIBRARY_PATH",
-    "NUMBA_CUDA_DRIVER",
-    "NUMBA_CUDA_INCLUDE_PATH",
     "NVCC_APPEND_FLAGS",
     "NVCC_PREPEND_FLAGS",
-    "TORCH_CUDA_ARCH_LIST",
-    "TRITON_LIBCUDA_PATH",
-    "TRITON_PTXAS_BLACKWELL_PATH",
-    "TRITON_PTXAS_PATH",
+    *(name for row in FRAMEWORKS.values() for name in row.variables),
 )
 # Close to one of those, and read by something.
 _REAL = ("TRITON_PTXAS-BLACKWELL_PATH", "TRITON_LIBHIP_PATH")
