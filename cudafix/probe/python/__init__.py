@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from cudafix.data.frameworks import FRAMEWORKS, frameworks_among
 from cudafix.model.errors import InputError
 from cudafix.model.python import OLDEST_SERVED, OwnParts, Python
 from cudafix.model.variables import command_paths
@@ -16,14 +17,13 @@ from cudafix.probe.python.wheels import installed_packages, wheel_trees
 from cudafix.system.answers import ask_python
 from cudafix.system.files import is_program, read_or_empty
 
-_FRAMEWORKS = ("torch", "triton", "numba", "cupy", "jax")
 # find_spec locates a package without running any of it.
 _QUESTION = f"""
 import sysconfig
 modules = {{}}
 if sys.version_info >= {OLDEST_SERVED}:
     from importlib.util import find_spec
-    for name in {_FRAMEWORKS}:
+    for name in {tuple(FRAMEWORKS)}:
         spec = find_spec(name)
         if spec and spec.origin and spec.submodule_search_locations:
             modules[name] = list(spec.submodule_search_locations)[0]
@@ -86,7 +86,7 @@ def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) 
     beside = (os.path.normpath(f"{site}/../../../bin/ninja") for site in sites if site.endswith("-packages"))
     ninjas = [f"{prefix}/bin/ninja", *beside]
     wheels, modules = wheel_trees(sites, packages), answer["modules"]
-    compiles_at_run_time = {"numba", "cupy", "jax"} & set(modules)
+    compiles_at_run_time = any(row.takes_own_parts for row in frameworks_among(modules))
     return Python(
         executable=answer["executable"],
         version=".".join(map(str, answer["version"])),
