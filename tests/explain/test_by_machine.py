@@ -54,7 +54,7 @@ CASES = [
     ("nvcc: command not found", hosts.host(), "nvcc-not-installed"),
     (
         NO_90A,
-        h100(env={"TRITON_PTXAS_PATH": OLD_PTXAS.path}, python=TRITON, ptxas=(OLD_PTXAS,)),
+        h100(env={"TRITON_PTXAS_PATH": OLD_PTXAS.path}, python=TRITON, ptxas=(OLD_PTXAS, hosts.tritons_ptxas("12.8"))),
         "triton-ptxas-unusable",
     ),
     (NO_90A, h100(), "bundled-ptxas-too-old-for-gpu"),
