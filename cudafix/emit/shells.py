@@ -17,7 +17,7 @@ _PLAIN = re.compile(r"[\w./:+-]+", re.ASCII)
 
 
 def comment(text: str) -> str:
-    """One line whatever the text holds; in csh even a trailing backslash would carry it on."""
+    """The text as one comment line, whatever it holds. In csh even a trailing backslash would carry it on."""
     return "# " + "".join(c if c.isprintable() else "?" for c in text).rstrip("\\")
 
 
@@ -32,7 +32,10 @@ def header(plan: Plan) -> list[str]:
 
 
 def _could_shadow_wheels(plan: Plan) -> bool:
-    """The runtime folder was checked against the wheels of one Python only."""
+    """Whether the script's folders hold libraries that could hide those of another Python's wheels.
+
+    The runtime folder was checked against the wheels of one Python only.
+    """
     return any(stem(name) in SHADOWED for folder in plan.folders for name in folder.links)
 
 

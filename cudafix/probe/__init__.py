@@ -71,7 +71,7 @@ def probe(
         software,
         lambda: {
             "driver": probe_driver(
-                env, loader, [*prefixes, *(one.root for one in behind.toolkits)], system, root, known
+                env, loader, [*prefixes, *(toolkit.root for toolkit in behind.toolkits)], system, root, known
             )
         },
         lambda: {"compilers": probe_compilers(envs, prefixes, compilers, python, system.machine, root)},
@@ -90,15 +90,21 @@ def _together(*readers: Callable[[], Any]) -> list[Any]:
 
 def _with_module_toolkits(seen: Sequence[Toolkit], behind: Sequence[Toolkit]) -> tuple[Toolkit, ...]:
     unseen = {toolkit.root: toolkit for toolkit in behind}
-    named = [replace(one, modules=unseen.pop(one.root).modules) if one.root in unseen else one for one in seen]
+    named = [
+        replace(toolkit, modules=unseen.pop(toolkit.root).modules) if toolkit.root in unseen else toolkit
+        for toolkit in seen
+    ]
     return (*named, *unseen.values())
 
 
 def _with_module_compilers(seen: Sequence[Compiler], behind: Sequence[Compiler]) -> tuple[Compiler, ...]:
-    """Where a module is loaded now, its own record still wins: that one knows what a bare job would lack."""
+    """The compilers in sight and those behind modules, each once.
+
+    Where a module is loaded now, its own record still wins: that one knows what a bare job would lack.
+    """
     merged = list(seen)
     for compiler in behind:
-        same = next((at for at, one in enumerate(merged) if {*one.aliases} & {*compiler.aliases}), None)
+        same = next((at for at, known in enumerate(merged) if {*known.aliases} & {*compiler.aliases}), None)
         if same is None:
             merged.append(compiler)
         else:
@@ -107,7 +113,7 @@ def _with_module_compilers(seen: Sequence[Compiler], behind: Sequence[Compiler])
 
 
 def _with_ninja(python: Python | None, env: Mapping[str, str], prefixes: Sequence[str]) -> Python | None:
-    """Where neither the Python nor PATH has a ninja, one from a searched prefix, such as pixi installed."""
+    """The Python with a ninja from a searched prefix, such as pixi's, where neither it nor PATH has one."""
     if python is None or python.ninja or any(map(is_program, command_paths("ninja", env))):
         return python
     return replace(python, ninja=next(filter(is_program, (f"{prefix}/bin/ninja" for prefix in prefixes)), None))

@@ -34,6 +34,7 @@ class Skipped:
 def judge(
     name: str, folder: str, log: str, result: Result, sizes: Sequence[int], diagnose: Diagnose
 ) -> Check | Skipped:
+    """The result of one check, from its report, its log and the numbers that it wrote."""
     try:
         report = json.loads(read_or_empty(os.path.join(folder, "report.json")))
     except ValueError:

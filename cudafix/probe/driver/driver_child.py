@@ -65,7 +65,7 @@ def ask_nvml(libcuda: str, module_folder: str) -> dict[str, Any]:
     import pynvml
 
     def optional(query: Callable[..., Any], *arguments: object) -> Any:
-        """Old drivers, WSL and lost GPUs refuse single queries; the rest still holds."""
+        """A query's answer, or None. Old drivers, WSL and lost GPUs refuse single queries."""
         try:
             return query(*arguments)
         except pynvml.NVMLError:

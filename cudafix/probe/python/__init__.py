@@ -36,7 +36,7 @@ _HINT = "Give --python the path of an interpreter, or of a venv or conda environ
 
 
 def probe_python(env: Mapping[str, str], chosen: str | None) -> Python | None:
-    """None if nobody chose one and the machine has none that cudafix can serve."""
+    """The Python to serve; None if nobody chose one and the machine has none that cudafix can serve."""
     executable, found_by = locate_python(env, chosen)
     if executable is None:
         return None
@@ -109,7 +109,7 @@ def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) 
 
 
 def _outside_headers(include: str, multiarch: str | None) -> dict[str, str]:
-    """Debian's second header folder, and the crypt.h of Python 3.8."""
+    """Where the headers are that Python.h needs from elsewhere: Debian's second folder, and 3.8's crypt.h."""
     parent, own = os.path.split(include)
     places = {f"{multiarch}/{own}": [parent]} if multiarch else {}
     if "<crypt.h>" in read_or_empty(f"{include}/Python.h"):

@@ -31,7 +31,7 @@ answer = {"places": (places or []) + inside if inside else places}
 
 
 def package_files(python: str, name: str, env: Mapping[str, str]) -> Iterator[str]:
-    """Yields the files of a package, by the name that pip knows it by or the one that it is imported by."""
+    """The files of a package that could hold GPU code. `name` is pip's for it, or the one it is imported by."""
     reply = ask_python(python, _QUESTION, env, name)
     if reply.answer is None:
         raise InputError(f"{python} could not say where {name} is: {reply.result.complaint}")

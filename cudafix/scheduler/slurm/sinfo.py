@@ -32,7 +32,7 @@ class _Row:
 
 
 def cluster_name(env: Mapping[str, str]) -> str:
-    """Clusters often share a home folder, and a partition's name."""
+    """The cluster's name in lower case, or "". Clusters often share a home folder, and a partition's name."""
     pattern = re.compile(r"^\s*ClusterName\s*=\s*([^\s#]+)", re.IGNORECASE | re.MULTILINE)
     configs = [env["SLURM_CONF"]] if env.get("SLURM_CONF") else _CONFIGS
     if match := next(filter(None, (pattern.search(read_or_empty(path)) for path in configs)), None):
