@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from cudafix.data.frameworks import CONSUMER_NAMES
 from cudafix.data.tables import tables_for
 from cudafix.inputs import options as parse
+from cudafix.inputs.library_flag import parse_libraries
 from cudafix.inputs.options import Options
 from cudafix.inputs.settings_file import read_settings
 from cudafix.inputs.snapshot_file import read_snapshot
@@ -36,6 +37,7 @@ def read_request(options: Options, env: Environment) -> Request:
     return Request(
         home=home_folder(env),
         consumers=parse.parse_consumers(options.consumers, CONSUMER_NAMES),
+        libraries=parse_libraries(options.libraries),
         toolkit=None if toolkit is None else parse.parse_pin("--toolkit", toolkit, "cuda"),
         gcc=None if gcc is None else parse.parse_pin("--gcc", gcc, r"gcc|g\+\+"),
         driver=None if options.driver is None else parse.parse_driver(options.driver, tables),

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, Literal
 
 from cudafix.data import load
+from cudafix.model.libraries import Listing
 from cudafix.model.record import record
 
 
@@ -40,6 +41,18 @@ class CudaLibrary:
     """Its targets that are not named after one of its stems."""
     newest_wins: bool = False
     """A program gets undefined symbols from an older copy, and the wheels work with a newer one."""
+    version_macros: Sequence[str] = ()
+    """The header that gives its version, then the macros of the major, the minor and the patch level."""
+    cuda_named_in: Sequence[str] = ()
+    """The stems of the files whose first megabytes name the CUDA that it was built for."""
+    gpu_limits: Sequence[tuple[str, int, int]] = ()
+    """From each of these versions on, the lowest and the highest architecture that it runs on."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """The variables by which builds find it, each with the folder below its prefix that it names."""
+    check_links: Sequence[str] = ()
+    """What its check links, if not just its main library."""
+    check_answer: Sequence[float] | None = None
+    """The numbers that templates/nbody/libraries/NAME.cpp must give. With no such program it is only linked."""
     shadowed: Sequence[Any] = ()
     """Its entry in SHADOWED."""
 
@@ -47,6 +60,12 @@ class CudaLibrary:
         """The main library's name under that CUDA, as `libcufft.so.11` under 12."""
         numbers = self.sonames.get(str(cuda_major))
         return f"{self.stems[0]}.so.{numbers[0]}" if numbers else None
+
+    def majors_under(self, cuda_major: int) -> tuple[int, ...]:
+        """The majors of its own that exist for that CUDA, the newest first."""
+        if self.headers_suffice:
+            return (cuda_major,)
+        return tuple(dict.fromkeys(int(number.partition(".")[0]) for number in self.sonames.get(str(cuda_major), ())))
 
     def cuda_majors_of(self, soname: str) -> tuple[int, ...]:
         """The CUDA majors that use this file name's number. Several may, as for `libcurand.so.10`."""
@@ -66,6 +85,7 @@ class CudaLibrary:
 
 LIBRARIES = {name: CudaLibrary(name, **row) for name, row in load("libraries")["libraries"].items()}
 _BY_STEM = {stem: library for library in LIBRARIES.values() for stem in library.stems}
+ASKABLE = tuple(name for name, row in LIBRARIES.items() if row.role != "base")
 SHADOWED = {row.shadowed[0]: row.shadowed[1:] for row in LIBRARIES.values() if row.shadowed}
 """The stems that wheels load by name, each with the cause and severity of an older copy that hides it."""
 # The longest first, so that libcusparseLt is not taken for libcusparse. No letter may follow: libcudaq is not ours.
@@ -84,15 +104,14 @@ def is_cuda_library(name: str) -> bool:
     return library is not None and library.ships_with != "driver"
 
 
-@cache
 def library_of_header(path: str) -> CudaLibrary | None:
     """The owner of what an `#include` names: `cublas_v2.h`, `thrust/sort.h` or `nvtx3/nvToolsExt.h`."""
-    return _first_match(path.partition("/")[0], ((row.header_pattern, row) for row in _particular_first()))
+    return _owner("header_pattern", path.partition("/")[0])
 
 
 def library_of_symbol(symbol: str) -> CudaLibrary | None:
     """The owner of `ncclMemFree`, `cuFileRead` or `cuInit`."""
-    return _first_match(symbol, ((row.symbol_pattern, row) for row in _particular_first()))
+    return _owner("symbol_pattern", symbol)
 
 
 def library_of_cmake_target(target: str) -> CudaLibrary | None:
@@ -126,10 +145,28 @@ def headers_of(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(header for name in names for header in LIBRARIES[name].headers)
 
 
-def _particular_first() -> list[CudaLibrary]:
-    """The rows in reverse, as the wide patterns of the driver and the runtime come first in the table."""
-    return list(reversed(LIBRARIES.values()))
+def own_entries(library: CudaLibrary, listing: Listing) -> Listing:
+    """The headers or library files of one folder that are this library's."""
+    names = _by_owner(listing.names).get(library.name, ())
+    return Listing(listing.path, names, {name: listing.versions[name] for name in names if name in listing.versions})
 
 
-def _first_match(text: str, patterns: Iterable[tuple[str, CudaLibrary]]) -> CudaLibrary | None:
-    return next((library for pattern, library in patterns if pattern and re.match(pattern, text)), None)
+@cache
+def _by_owner(names: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
+    owned: dict[str, list[str]] = {}
+    for name in names:
+        if library := library_of_file(name) or library_of_header(name):
+            owned.setdefault(library.name, []).append(name)
+    return {owner: tuple(entries) for owner, entries in owned.items()}
+
+
+def _owner(pattern_field: str, text: str) -> CudaLibrary | None:
+    found = _any_row(pattern_field).match(text)
+    return LIBRARIES[found.lastgroup.replace("_", "-")] if found and found.lastgroup else None
+
+
+@cache
+def _any_row(pattern_field: str) -> re.Pattern[str]:
+    """One pattern with a group for each row. In reverse, as the runtime's wide patterns come first in the table."""
+    patterns = {name.replace("-", "_"): getattr(row, pattern_field) for name, row in reversed(LIBRARIES.items())}
+    return re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items() if pattern))

@@ -44,6 +44,7 @@ class Options:
 
     python: str | None = _flag(None, "--python", "PATH", "The Python to serve. Default: the active environment's.")
     consumers: Sequence[str] = _flag((), "--for", "NAME", f"Serve only one of {', '.join(CONSUMER_NAMES)}.")
+    libraries: Sequence[str] = _flag((), "--lib", "NAME[==MAJOR]", "A CUDA library that builds need: cublas, cudnn==9.")
     search: Sequence[str] = _flag(
         (), "--search", "DIR", "Also look for toolkits and compilers in DIR and its children."
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import field
+from typing import Literal
 
 from cudafix.model.environment import path_entries
 from cudafix.model.record import record
@@ -53,6 +54,47 @@ class Listing:
 
 def first_library(listings: Iterable[Listing], name: str) -> Library | None:
     return next(filter(None, (listing.library(name) for listing in listings)), None)
+
+
+@record
+class Need:
+    """A row of the table of libraries that builds must be able to include and link."""
+
+    name: str
+    major: int | None = None
+    """The number in its file's name, as 9 for libcudnn.so.9. For headers alone, the CUDA major."""
+    by: str = "--lib"
+    """Who asks for it."""
+
+
+Source = Literal["named", "toolkit", "wheel", "conda", "search", "system", "module"]
+
+
+@record
+class LibraryCopy:
+    """One installation of a CUDA library: its own entries of an include folder and of a library folder."""
+
+    name: str
+    source: Source
+    prefix: str
+    include: Listing
+    lib: Listing
+    version: VersionText | None = None
+    header_version: VersionText | None = None
+    cuda: VersionText | None = None
+    """The CUDA major or release that it was built for, if its files say."""
+    found_by: str = ""
+    """The variable that names it, or the modules that give it."""
+
+
+@record
+class LibraryPick:
+    """The copy of a library that a plan serves."""
+
+    name: str
+    version: str | None
+    source: Source
+    path: str
 
 
 @record

@@ -8,6 +8,7 @@ from cudafix.model.cluster import Slurm
 from cudafix.model.driver import Gpu
 from cudafix.model.fix import Flags
 from cudafix.model.host import Host
+from cudafix.model.libraries import Need
 from cudafix.model.record import record
 from cudafix.model.settings import Settings
 from cudafix.model.versions import VersionText
@@ -50,6 +51,8 @@ class Request:
     """Where views and scripts go."""
     consumers: tuple[str, ...] = ()
     """Exactly these; if empty, nvcc and whatever is installed."""
+    libraries: tuple[Need, ...] = ()
+    """Each is served as a consumer of its own. The first need of a library counts."""
     toolkit: str | None = None
     """A version or an absolute path."""
     gcc: str | None = None
