@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, groupby
 
 from cudafix.emit import prepare, refuse_unless_file
 from cudafix.emit.shells import comment, header
 from cudafix.model.digests import digest
-from cudafix.model.environment import Assign, Edit, HostCompilerFlag, Prepend, Remove
+from cudafix.model.environment import Assign, DropFlag, Edit, Prepend, Remove
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
@@ -40,10 +40,13 @@ class _Language:
     commands: dict[str, str]
 
     def text(self, plan: Plan) -> str:
+        edits: dict[str, list[Edit]] = {}
+        for setting in plan.settings:
+            edits.setdefault(setting.name, []).append(setting)
         lines = []
-        for why, settings in groupby(plan.settings, key=lambda setting: setting.why):
-            calls = (call for setting in settings for call in _calls(setting))
-            lines += [self._comment(why), *(self._line(*call) for call in calls), ""]
+        for whys, group in groupby(edits.values(), key=lambda same: list(dict.fromkeys(edit.why for edit in same))):
+            calls = [self._line(*call) for same_name in group for call in _calls(same_name)]
+            lines += [*map(self._comment, whys), *calls, ""]
         values = {
             "HEADER": "\n".join(map(self._comment, header(plan))),
             "SUMMARY": self.quote(summary(plan)),
@@ -62,29 +65,27 @@ _LANGUAGES = {
     "lmod": _Language(
         "module.lua", ".lua", "--", _lua_quote, "{}({})", ", ", {"assign": "pushenv", "unset": "unset_until_unload"}
     ),
-    "tcl": _Language(
-        "module.tcl",
-        "",
-        "#",
-        _tcl_quote,
-        "{} {}",
-        " ",
-        {f"{edit}_path": f"{edit}-path" for edit in ("prepend", "append", "remove")} | {"unset": "unsetenv"},
-    ),
+    "tcl": _Language("module.tcl", "", "#", _tcl_quote, "{} {}", " ", {"unset": "unsetenv"}),
 }
 
 
-def _calls(setting: Edit) -> Iterator[tuple[str, ...]]:
-    if isinstance(setting, Assign):
-        yield ("unset", setting.name) if setting.value is None else ("assign", setting.name, setting.value)
-    elif isinstance(setting, Prepend):
-        yield "prepend_path", setting.name, setting.entry
-    elif isinstance(setting, Remove):
-        yield "remove_path", setting.name, setting.entry
-        if setting.substitute:
-            yield "append_path", setting.name, setting.substitute
-    elif isinstance(setting, HostCompilerFlag):
-        yield "replace_ccbin", setting.name, *filter(None, [setting.flag])
+def _calls(edits: Sequence[Edit]) -> Iterator[tuple[str, ...]]:
+    """The calls for one variable. Its edits go into one call, as unloading must take them back together."""
+    for command, group in groupby(map(_words, edits), key=lambda words: words[0]):
+        arguments = [words[1:] for words in group]
+        yield command, edits[0].name, *(arguments[-1] if command == "assign" else chain(*arguments))
+
+
+def _words(edit: Edit) -> tuple[str, ...]:
+    if isinstance(edit, Assign):
+        return ("unset",) if edit.value is None else ("assign", edit.value)
+    if isinstance(edit, Prepend):
+        return "edit_path", "prepend", edit.entry, ""
+    if isinstance(edit, Remove):
+        return "edit_path", "remove", edit.entry, edit.substitute or ""
+    if isinstance(edit, DropFlag):
+        return "edit_flags", "drop", edit.flag
+    return "edit_flags", "ccbin", edit.flag or ""
 
 
 def summary(plan: Plan) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+import textwrap
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -12,6 +13,7 @@ from cudafix.model.environment import Assign, DropFlag, Edit, Prepend, Remove
 from cudafix.model.libraries import stem
 from cudafix.model.plan import Plan
 from cudafix.system.templates import render
+from cudafix.system.undo_record import SHELL_FUNCTIONS
 
 _PLAIN = re.compile(r"[\w./:+-]+", re.ASCII)
 
@@ -51,6 +53,10 @@ def _call(setting: Edit) -> list[str]:
     return ["replace_ccbin", setting.name, *filter(None, [setting.flag])]
 
 
+def _wrapped(words: list[str]) -> str:
+    return " \\\n        ".join(textwrap.wrap(" ".join(words), 100))
+
+
 class Shell:
     name: str
     caller = "_cudafix "
@@ -61,8 +67,8 @@ class Shell:
 
     def machinery(self) -> dict[str, str]:
         """The template's other values. Shells unlike sh hand each change to /bin/sh."""
-        parts = ("functions.sh", f"report-{self.name}.sh", "bridge.sh")
-        return {"BRIDGE": self.quote("".join(render(f"shell/{part}") for part in parts))}
+        parts = (*SHELL_FUNCTIONS, f"shell/report-{self.name}.sh", "shell/bridge.sh")
+        return {"BRIDGE": self.quote("".join(map(render, parts)))}
 
     def script(self, plan: Plan) -> str:
         settings = "\n".join(line and self.indent + line for line in self._lines(plan)).rstrip()
@@ -94,9 +100,10 @@ class Sh(Shell):
         return shlex.quote(text)
 
     def machinery(self) -> dict[str, str]:
-        functions = (render("shell/functions.sh") + render("shell/driver.sh")).rstrip()
+        functions = "".join(map(render, (*SHELL_FUNCTIONS, "shell/driver.sh"))).rstrip()
         names = re.findall(r"^(\w+)\(\)", functions, re.MULTILINE)
-        return {"FUNCTIONS": functions, "FUNCTION_NAMES": " ".join(names)}
+        variables = sorted(set(re.findall(r"(_cudafix_\w+)=", functions)))
+        return {"FUNCTIONS": functions, "FUNCTION_NAMES": _wrapped(names), "VARIABLE_NAMES": _wrapped(variables)}
 
     def _lines(self, plan: Plan) -> Iterator[str]:
         yield from super()._lines(plan)

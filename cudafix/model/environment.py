@@ -1,12 +1,12 @@
 """A change to the environment as data, and the record that undoes it.
 
-templates/shell/functions.sh does the same in the user's shell; the tests hold the two together.
+templates/shell/functions.sh and undo.sh do the same in the user's shell; the tests hold the two together.
 
 The record is a set of exported variables. CUDAFIX_ACTIVE lists the names that were changed.
 CUDAFIX_OLD_<name> is the earlier value, absent if there was none. CUDAFIX_NEW_<name> is what a
 search path became, which tells our entries from those that the user adds later.
 CUDAFIX_SET_<name> is what any other variable became, which shows if the user has changed it since.
-CUDAFIX_CONDA is the conda environment that was active, if any.
+CUDAFIX_CONDA, CUDAFIX_LOADEDMODULES and CUDAFIX_LMFILES are the conda environment and the modules that were active.
 """
 
 from __future__ import annotations
@@ -22,6 +22,10 @@ OLD = "CUDAFIX_OLD_"
 NEW = "CUDAFIX_NEW_"
 SET = "CUDAFIX_SET_"
 CONDA = "CUDAFIX_CONDA"
+MODULES = "CUDAFIX_LOADEDMODULES"
+_NOTED = {CONDA: "CONDA_PREFIX", MODULES: "LOADEDMODULES", "CUDAFIX_LMFILES": "_LMFILES_"}
+# What a venv's deactivate sets PATH to. Only fish exports it.
+_VENV_PATH = "_OLD_VIRTUAL_PATH"
 CCBIN_FLAGS = ("-ccbin", "--compiler-bindir")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _WORD = re.compile(r"""(?:"[^"]*"?|'[^']*'?|[^\s"'])+""")
@@ -104,7 +108,11 @@ def after_sourcing(env: Mapping[str, str], settings: Iterable[Edit]) -> dict[str
         if name not in changed:
             result[ACTIVE] = " ".join([*changed, name])
             _store(result, OLD + name, result.get(name))
-            _store(result, CONDA, result.get("CONDA_PREFIX") or None)
+            for note, noted in _NOTED.items():
+                _store(result, note, result.get(noted) or None)
+        saved = result.get(_VENV_PATH) if name == "PATH" else None
+        if saved and isinstance(setting, Prepend) and setting.entry not in path_entries(result, name):
+            result[_VENV_PATH] = f"{setting.entry}:{saved}"
         value = _new_value(setting, result.get(name))
         _store(result, name, value)
         result[(NEW if isinstance(setting, Prepend | Remove) else SET) + name] = value or ""
@@ -112,23 +120,28 @@ def after_sourcing(env: Mapping[str, str], settings: Iterable[Edit]) -> dict[str
 
 
 def after_undoing(env: Mapping[str, str]) -> dict[str, str]:
-    """The environment with the active cudafix script, if any, taken back."""
-    result = dict(env)
-    conda = result.pop(CONDA, "")
+    """The environment with the active cudafix script, if any, taken back. What others have done since stays."""
+    result = {name: value for name, value in env.items() if name not in _NOTED}
+    if env.get(_VENV_PATH) and env.get(NEW + "PATH"):
+        result[_VENV_PATH] = _undo_path(env[_VENV_PATH], env.get(OLD + "PATH"), env[NEW + "PATH"]) or ""
+    left_conda = env.get(CONDA) if env.get(CONDA) != env.get("CONDA_PREFIX") else None
     for name in filter(_VARIABLE.fullmatch, result.pop(ACTIVE, "").split()):
         now = result.get(name, "")
         old, new, ours = result.pop(OLD + name, None), result.pop(NEW + name, None), result.pop(SET + name, now)
-        # What conda has set or restored since is its own; our earlier value was another environment's.
-        is_condas = now != ours or (conda and not now and f"{conda}/" in (old or ""))
-        if conda == result.get("CONDA_PREFIX", "") or not is_condas:
-            _store(result, name, old if new is None else _undo_path(now, old, new))
+        if new is not None:
+            _store(result, name, _undo_path(now, old, new))
+        elif now != ours:
+            if name.endswith("FLAGS") and ours and f" {ours} " in f" {now} ":
+                result[name] = f" {now} ".replace(f" {ours} ", f" {old} " if old else " ", 1)[1:-1]
+        # What we unset, a conda environment that has been left since would have unset too.
+        elif now or not (left_conda and f"{left_conda}/" in (old or "")):
+            _store(result, name, old)
     return result
 
 
 def users_own(env: Mapping[str, str]) -> dict[str, str]:
     """What plans are made from: the environment beneath the script, with what the user has set since."""
-    since = {name: value for name, value in env.items() if env.get(SET + name, value) != value}
-    return after_undoing(env) | since
+    return after_undoing(env)
 
 
 def _split(value: str | None) -> list[str]:
@@ -170,5 +183,26 @@ def _undo_path(value: str, old: str | None, new: str) -> str | None:
         return f":{value}:".replace(f":{new}:", middle, 1)[1:-1] or None
     before, after = _split(old), _split(new)
     kept = [entry for entry in _split(value) if entry in before or entry not in after]
-    taken_out = [entry for entry in dict.fromkeys(before) if entry not in after and entry not in kept]
-    return ":".join(kept + taken_out) or None
+    return ":".join(_put_back(kept, before, after)) or None
+
+
+def _put_back(entries: list[str], before: list[str], after: list[str]) -> list[str]:
+    """`entries` with those that we took out or moved in their earlier places, beside the neighbours that remain."""
+    entries, ahead = list(entries), after
+    waiting: list[str] = []
+    anchor = None
+    for entry in dict.fromkeys(before):
+        was_moved = entry in after and entry not in ahead
+        if entry in ahead:
+            ahead = ahead[ahead.index(entry) + 1 :]
+        if was_moved and entry in entries:
+            entries.remove(entry)
+            waiting.append(entry)
+        elif entry in entries:
+            at = entries.index(entry)
+            entries[at:at] = waiting
+            anchor, waiting = entry, []
+        elif entry not in after:
+            waiting.append(entry)
+    at = len(entries) if anchor is None else entries.index(anchor) + 1
+    return [*entries[:at], *waiting, *entries[at:]]

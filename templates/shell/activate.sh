@@ -1,6 +1,6 @@
 @HEADER@
 #
-# Source it from sh, bash, zsh or ksh; it starts no process. cudafix_deactivate takes it back.
+# Source it from sh, bash, zsh or ksh. cudafix_deactivate takes it back.
 
 _cudafix_settings() {
     _cudafix_undo
@@ -12,8 +12,7 @@ _cudafix_settings() {
 
 @FUNCTIONS@
 _cudafix_tidy() {
-    unset _cudafix_entry _cudafix_is_set _cudafix_list _cudafix_name _cudafix_names _cudafix_new \
-        _cudafix_now _cudafix_quote _cudafix_rest _cudafix_value _cudafix_word
+    unset @VARIABLE_NAMES@
 }
 cudafix_deactivate() {
     _cudafix_undo

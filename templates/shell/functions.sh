@@ -7,6 +7,11 @@ _cudafix_save() {
     export "CUDAFIX_ACTIVE=${CUDAFIX_ACTIVE:+$CUDAFIX_ACTIVE }$1"
     if [ -n "$_cudafix_is_set" ]; then export "CUDAFIX_OLD_$1=$_cudafix_value"; else unset "CUDAFIX_OLD_$1"; fi
     _cudafix_put CUDAFIX_CONDA "${CONDA_PREFIX-}"
+    _cudafix_note_modules
+}
+_cudafix_note_modules() {
+    _cudafix_put CUDAFIX_LOADEDMODULES "${LOADEDMODULES-}"
+    _cudafix_put CUDAFIX_LMFILES "${_LMFILES_-}"
 }
 _cudafix_put() {
     if [ -n "$2" ]; then export "$1=$2"; else unset "$1"; fi
@@ -18,6 +23,9 @@ _cudafix_set() {
 _cudafix_unset() {
     _cudafix_set "$1" ""
     unset "$1"
+}
+_cudafix_has() {
+    case ${1:+":$1:"} in *":$2:"*) return 0 ;; *) return 1 ;; esac
 }
 # Search paths are handled as :a:b:, so that every entry has a colon on both sides.
 _cudafix_swap() {
@@ -35,6 +43,10 @@ _cudafix_put_path() {
 }
 _cudafix_prepend() {
     _cudafix_save "$1"
+    # A venv's deactivate brings back the PATH that it saved, which would leave the script half undone.
+    if [ "$1" = PATH ] && [ -n "${_OLD_VIRTUAL_PATH-}" ] && ! _cudafix_has "$_cudafix_value" "$2"; then
+        _OLD_VIRTUAL_PATH=$2:$_OLD_VIRTUAL_PATH
+    fi
     _cudafix_swap "$_cudafix_value" "$2" ""
     _cudafix_put_path "$1" ":$2$_cudafix_list"
     eval "export \"CUDAFIX_NEW_$1=\${$1-}\""
@@ -87,60 +99,6 @@ _cudafix_drop_flag() {
     _cudafix_rest=${_cudafix_rest# }
     if [ -n "$_cudafix_is_set" ]; then export "$1=${_cudafix_rest% }"; fi
     export "CUDAFIX_SET_$1=${_cudafix_rest% }"
-}
-# NAME, its value now, before us and after us: takes back only what we did.
-_cudafix_undo_path() {
-    case ${4:+":$2:"} in *":$4:"*)
-        _cudafix_rest=":$2:"
-        _cudafix_put_path "$1" "${_cudafix_rest%%":$4:"*}:${3:+$3:}${_cudafix_rest#*":$4:"}"
-        return 0
-    esac
-    _cudafix_rest=${2:+$2:} _cudafix_list=:
-    while [ -n "$_cudafix_rest" ]; do
-        _cudafix_entry=${_cudafix_rest%%:*} _cudafix_rest=${_cudafix_rest#*:}
-        case ${3:+":$3:"} in
-            *":$_cudafix_entry:"*) ;;
-            *) case ${4:+":$4:"} in *":$_cudafix_entry:"*) continue ;; esac ;;
-        esac
-        _cudafix_list=$_cudafix_list$_cudafix_entry:
-    done
-    _cudafix_rest=${3:+$3:}
-    while [ -n "$_cudafix_rest" ]; do
-        _cudafix_entry=${_cudafix_rest%%:*} _cudafix_rest=${_cudafix_rest#*:}
-        case ${4:+":$4"}$_cudafix_list in
-            *":$_cudafix_entry:"*) ;;
-            *) _cudafix_list=$_cudafix_list$_cudafix_entry: ;;
-        esac
-    done
-    _cudafix_put_path "$1" "$_cudafix_list"
-}
-# Whether conda has set or restored the variable since, so that its earlier value was another environment's.
-_cudafix_is_condas() {
-    if [ "${CUDAFIX_CONDA-}" = "${CONDA_PREFIX-}" ]; then return 1; fi
-    eval "_cudafix_word=\${CUDAFIX_SET_$_cudafix_name-\$_cudafix_now}"
-    if [ "$_cudafix_now" != "$_cudafix_word" ]; then return 0; fi
-    if [ -z "${CUDAFIX_CONDA-}" ] || [ -n "$_cudafix_now" ]; then return 1; fi
-    case $_cudafix_value in *"$CUDAFIX_CONDA/"*) return 0 ;; *) return 1 ;; esac
-}
-_cudafix_undo() {
-    _cudafix_names=${CUDAFIX_ACTIVE:+$CUDAFIX_ACTIVE }
-    while [ -n "$_cudafix_names" ]; do
-        _cudafix_name=${_cudafix_names%% *} _cudafix_names=${_cudafix_names#* }
-        case $_cudafix_name in ""|[0-9]*|*[!A-Za-z0-9_]*) continue ;; esac
-        eval "_cudafix_now=\${$_cudafix_name-} _cudafix_new=\${CUDAFIX_NEW_$_cudafix_name-\${$_cudafix_name-}}"
-        _cudafix_get "CUDAFIX_OLD_$_cudafix_name"
-        if _cudafix_is_condas; then
-            :
-        elif [ "$_cudafix_now" != "$_cudafix_new" ]; then
-            _cudafix_undo_path "$_cudafix_name" "$_cudafix_now" "$_cudafix_value" "$_cudafix_new"
-        elif [ -n "$_cudafix_is_set" ]; then
-            export "$_cudafix_name=$_cudafix_value"
-        else
-            unset "$_cudafix_name"
-        fi
-        unset "CUDAFIX_OLD_$_cudafix_name" "CUDAFIX_NEW_$_cudafix_name" "CUDAFIX_SET_$_cudafix_name"
-    done
-    unset CUDAFIX_ACTIVE CUDAFIX_CONDA
 }
 _cudafix_needs() {
     for _cudafix_entry do

@@ -2,7 +2,7 @@ report() {
     _cudafix_get "$1"
     if [ -z "$_cudafix_is_set" ]; then printf 'unsetenv %s;' "$1"; return; fi
     rest=$_cudafix_value
-    printf "setenv %s '" "$1"
+    if [ "$1" = _OLD_VIRTUAL_PATH ]; then printf "set %s = '" "$1"; else printf "setenv %s '" "$1"; fi
     while :; do
         plain=${rest%%[\'\!\\"$newline"]*}
         rest=${rest#"$plain"}

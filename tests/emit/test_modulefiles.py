@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from cudafix.emit.modulefiles import emit_modulefile
-from cudafix.model.environment import Assign, HostCompilerFlag, Prepend, Remove, after_sourcing
+from cudafix.model.environment import Assign, DropFlag, HostCompilerFlag, Prepend, Remove, after_sourcing
 from cudafix.model.plan import Plan, Target
 
 from support import modules, real
@@ -63,8 +63,7 @@ def test_text_stays_text(cli, tmp_path, language, system):
     loaded, unloaded = load_and_unload(user, system, path)
     names = [setting.name for setting in settings]
     assert values(loaded.env, names) == values(after_sourcing(user.env, settings), names)
-    # Neither module system can give back an entry that a modulefile took out.
-    assert values(unloaded.env, names) == values(user.env | {"LD_LIBRARY_PATH": "/keep"}, names)
+    assert values(unloaded.env, names) == values(user.env, names)
     assert not (tmp_path / "ran").exists()
 
 
@@ -87,3 +86,30 @@ def test_lmod_gives_back_a_variable_that_the_module_unset(cli, tmp_path):
     path = emit_modulefile(plan, str(tmp_path / "state"), "lmod")
     loaded, unloaded = load_and_unload(cli.with_env(PYTORCH_NVCC="/mine"), "lmod", path)
     assert (loaded.env.get("PYTORCH_NVCC"), unloaded.env["PYTORCH_NVCC"]) == (None, "/mine")
+
+
+@pytest.mark.full
+@READERS
+def test_it_keeps_the_order_of_a_search_path_and_unloading_keeps_later_edits(cli, tmp_path, language, system):
+    settings = (
+        Remove("LD_LIBRARY_PATH", "/shadow", "why", "/filtered"),
+        Prepend("PATH", "/new", "why"),
+        Remove("CPATH", "/only", "why"),
+        Prepend("LD_LIBRARY_PATH", "/runtime", "why"),
+        Prepend("PATH", "/moved", "why"),
+        DropFlag("CXXFLAGS", "-I/old-1.0", "why"),
+        DropFlag("CXXFLAGS", "-L /old", "why"),
+    )
+    names = [setting.name for setting in settings]
+    path = emit_modulefile(Plan({"nvcc": "ready"}, Target(), settings=settings), str(tmp_path), language)
+    user = cli.with_env(LD_LIBRARY_PATH="/a:/shadow:/b", PATH="/usr/bin:/moved:/bin", CPATH="/only")
+    user = user.with_env(CXXFLAGS="-I/old-1.0 -O2 -L /old -I/old-1x0")
+    loaded, unloaded = load_and_unload(user, system, path)
+    assert loaded.env["LD_LIBRARY_PATH"] == "/runtime:/a:/filtered:/b"
+    assert values(loaded.env, names) == values(after_sourcing(user.env, settings), names)
+    assert values(unloaded.env, names) == values(user.env, names)
+
+    edited = loaded.with_path_first("/mine").with_path_first("/mine", "LD_LIBRARY_PATH")
+    end = module(edited, "unload", loaded.env["LOADEDMODULES"]).env
+    assert (end["PATH"], end["LD_LIBRARY_PATH"]) == ("/mine:/moved:/usr/bin:/bin", "/mine:/a:/filtered:/b")
+    assert [name for name in end if name.startswith(("CUDAFIX_MODULE", "__LMOD_STACK_PATH"))] == []

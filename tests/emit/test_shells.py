@@ -90,7 +90,7 @@ def test_a_record_from_a_parent_shell_is_undone(shell, tmp_path):
     ("edited", "restored"),
     [
         ("/mine:/runtime:/a:/b:/too", "/mine:/stubs:/a:/b:/too"),
-        ("/runtime:/a:/mine:/b", "/a:/mine:/b:/stubs"),
+        ("/runtime:/a:/mine:/b", "/stubs:/a:/mine:/b"),
         ("/mine", "/mine:/stubs"),
     ],
 )
@@ -102,13 +102,13 @@ def test_deactivation_keeps_the_users_later_edits(shell, tmp_path, edited, resto
     assert end == after_undoing(changed)
 
 
-@pytest.mark.parametrize(("prefix", "restored"), [("/envs/cuda", "conda-cc"), ("/base", "base-cc")])
-def test_deactivation_does_not_bring_back_a_conda_environment_that_was_left(shell, tmp_path, prefix, restored):
+@pytest.mark.parametrize("prefix", ["/envs/cuda", "/base"])
+def test_deactivation_does_not_bring_back_a_conda_environment_that_was_left(shell, tmp_path, prefix):
     before = {"PATH": "/bin", "CONDA_PREFIX": "/envs/cuda", "CC": "conda-cc", "CUDA_HOME": "/old"}
     before["NVCC_APPEND_FLAGS"] = "-ccbin=/envs/cuda/bin/c++"
     since = [export(shell, "CONDA_PREFIX", prefix), export(shell, "CC", "base-cc")]
     *_, changed, end = environments(shell, [script(shell, tmp_path), *since, "cudafix_deactivate"], before, tmp_path)
-    assert (end["CC"], end["CUDA_HOME"]) == (restored, "/old") and end == after_undoing(changed)
+    assert (end["CC"], end["CUDA_HOME"]) == ("base-cc", "/old") and end == after_undoing(changed)
     assert ("NVCC_APPEND_FLAGS" in end) is (prefix == "/envs/cuda")
 
 
