@@ -10,6 +10,7 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from cudafix.api.activate import Activation as Activation, activate as activate
     from cudafix.api.apply import Applied as Applied, PixiOptions as PixiOptions, apply_fix as apply_fix
+    from cudafix.api.clean import Cleaned as Cleaned, clean_home as clean_home
     from cudafix.api.emit import (
         planned_environment as planned_environment,
         write_kernel as write_kernel,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "api.activate": ("Activation", "activate"),
     "api.apply": ("Applied", "PixiOptions", "apply_fix"),
+    "api.clean": ("Cleaned", "clean_home"),
     "api.emit": ("planned_environment", "write_kernel", "write_modulefile", "write_script"),
     "api.example": ("copy_example",),
     "api.explain": ("explain_log", "explain_text"),

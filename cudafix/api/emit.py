@@ -3,48 +3,67 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
+from collections.abc import Callable
 
 from cudafix.api.plan import Environment, or_ours
 from cudafix.model.environment import after_sourcing
 from cudafix.model.errors import CudafixError
 from cudafix.model.plan import Plan
+from cudafix.model.reporter import Reporter
 from cudafix.state.home import home_folder
 from cudafix.state.memory import note_kept_file
+from cudafix.state.running import spared_by_clean
 from cudafix.state.usage import mark_newest
+from cudafix.system.undo_record import following_modules
+
+Say = Callable[[str], None]
 
 
-def write_script(plan: Plan, shell: str = "sh", *, output: str | None = None, env: Environment | None = None) -> str:
-    """Write the script and the folders that it names, and return its path."""
+def write_script(
+    plan: Plan, shell: str = "sh", *, output: str | None = None, env: Environment | None = None, say: Say | None = None
+) -> str:
+    """Write the script and the folders that it names, and return its path.
+
+    Whatever else `output` held is kept beside it. That warning goes to `say`, else to Python's `warnings`.
+    """
     from cudafix.emit import emit
     from cudafix.emit.calling_shell import choose_shell
 
     home = home_folder(or_ours(env))
-    path = emit(plan, home, choose_shell(shell), output)
-    if output:
-        note_kept_file(home, path)
-    else:
-        mark_newest(home, path)
+    with spared_by_clean(home):
+        path = emit(plan, home, choose_shell(shell), output, _reporter(say))
+        if output:
+            _keep(home, path)
+        else:
+            mark_newest(home, path)
     return path
 
 
-def write_modulefile(plan: Plan, language: str, *, output: str | None = None, env: Environment | None = None) -> str:
+def write_modulefile(
+    plan: Plan, language: str, *, output: str | None = None, env: Environment | None = None, say: Say | None = None
+) -> str:
     """Write a modulefile, for `lmod` or in `tcl`, and return its path."""
     from cudafix.emit.modulefiles import emit_modulefile
 
     home = home_folder(or_ours(env))
-    path = emit_modulefile(plan, home, language, output)
-    note_kept_file(home, path)
+    with spared_by_clean(home):
+        path = emit_modulefile(plan, home, language, output, _reporter(say))
+        _keep(home, path)
     return path
 
 
-def write_kernel(plan: Plan, *, output: str | None = None, env: Environment | None = None) -> str:
+def write_kernel(
+    plan: Plan, *, output: str | None = None, env: Environment | None = None, say: Say | None = None
+) -> str:
     """Write a Jupyter kernel spec, and return its folder."""
     from cudafix.emit.kernel import emit_kernel
 
     home = home_folder(or_ours(env))
-    folder = emit_kernel(plan, home, output)
-    # Jupyter installs a copy, and the next emit replaces the original; this one keeps the copy's views.
-    note_kept_file(home, write_script(plan, env=env))
+    with spared_by_clean(home):
+        folder = emit_kernel(plan, home, output, _reporter(say))
+        # Jupyter installs a copy, and the next emit replaces the original; this one keeps the copy's views.
+        _keep(home, write_script(plan, env=env))
     return folder
 
 
@@ -53,9 +72,19 @@ def planned_environment(plan: Plan, *, env: Environment | None = None) -> dict[s
     from cudafix.emit import prepare, record_run
 
     env = or_ours(env)
+    # So that `clean` spares the views of a running job. It comes first, as `clean` may be at work this moment.
+    if plan.ready:
+        with contextlib.suppress(CudafixError), spared_by_clean(home := home_folder(env)):
+            mark_newest(home, record_run(plan, home))
     prepare(plan)
-    # So that `clean` spares the views of a running job. A folder that cannot be written cannot be cleaned either.
+    return after_sourcing(following_modules(env), plan.settings)
+
+
+def _keep(home: str, path: str) -> None:
+    """Have `clean` keep what the file leads to. A folder that cannot be written cannot be cleaned either."""
     with contextlib.suppress(CudafixError):
-        home = home_folder(env)
-        mark_newest(home, record_run(plan, home))
-    return after_sourcing(env, plan.settings)
+        note_kept_file(home, path)
+
+
+def _reporter(say: Say | None) -> Reporter:
+    return Reporter(say or (lambda line: warnings.warn(line, RuntimeWarning, stacklevel=2)))

@@ -1,21 +1,23 @@
 """cudafix clean"""
 
-import os
 import sys
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from typer import Option
 
+from cudafix.api.clean import Cleaned, clean_home
 from cudafix.cli.flags import Json
 from cudafix.cli.output import print_json, show, table, tell
 from cudafix.model.errors import EXIT_OK
-from cudafix.model.json_records import SCHEMA, to_json
-from cudafix.state.clean import find_unused, remove_unused
-from cudafix.state.home import home_folder
+from cudafix.state.clean import ABANDONED_AFTER, Unused
 from cudafix.system.sizes import size_text
+
+_ALL = "Also remove the scripts, views and environments that a later plan has replaced."
 
 
 def clean(
+    everything: Annotated[bool, Option("--all", help=_ALL)] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list.")] = False,
     yes: Annotated[bool, Option("-y", "--yes", help="Do not ask first. Only a terminal is ever asked.")] = False,
     forget: Annotated[
@@ -23,27 +25,40 @@ def clean(
     ] = False,
     as_json: Json = False,
 ) -> int:
-    """List and remove the scripts, views, environments and caches that nothing uses."""
-    home = home_folder(os.environ)
-    unused = find_unused(home, os.environ, forget=forget)
+    """List and remove the caches, logs and leftovers that nothing can depend on."""
     # With --json, stdout holds only the object.
     write = tell if as_json else show
-    write(*table([(size_text(item.bytes), item.path, item.reason) for item in unused], indent=""))
-    removes = bool(unused) and not dry_run and (yes or _agrees())
-    if removes:
-        # The question may have stood for a while, so spare what has come into use since.
-        still = {item.path for item in find_unused(home, os.environ, forget=forget)}
-        unused = [item for item in unused if item.path in still]
-        remove_unused(home, unused)
-    total = f"{len(unused)} item{'s' * (len(unused) != 1)}, {size_text(sum(item.bytes for item in unused))}"
-    write(f"{'Removed' if removes else 'Would remove'} {total}." if unused else f"Nothing to remove in {home}.")
+    asks = not (yes or dry_run) and bool(sys.stdin and sys.stdin.isatty())
+
+    def agrees(listed: Cleaned) -> bool:
+        write(*_listing(listed))
+        tell("Remove these? [y/N]")
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    cleaned = clean_home(everything=everything, forget=forget, dry_run=dry_run, confirm=agrees if asks else None)
+    if not asks:
+        write(*_listing(cleaned))
+    write(*_summary(cleaned))
     if as_json:
-        print_json({"schema": SCHEMA, "removed": removes, "unused": to_json(unused)})
+        print_json(cleaned.to_json())
     return EXIT_OK
 
 
-def _agrees() -> bool:
-    if not (sys.stdin and sys.stdin.isatty()):
-        return True
-    tell("Remove these? [y/N]")
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+def _listing(cleaned: Cleaned) -> list[str]:
+    return table([(size_text(item.bytes), item.path, item.reason) for item in cleaned.unused], indent="")
+
+
+def _total(items: Sequence[Unused]) -> str:
+    return f"{len(items)} {'item' if len(items) == 1 else 'items'}, {size_text(sum(item.bytes for item in items))}"
+
+
+def _summary(cleaned: Cleaned) -> Iterator[str]:
+    if cleaned.unused:
+        yield f"{'Removed' if cleaned.removed else 'Would remove'} {_total(cleaned.unused)}."
+    else:
+        yield f"Nothing to remove in {cleaned.home}."
+    if cleaned.busy:
+        hours = ABANDONED_AFTER // 3600
+        yield f"Another cudafix is at work, or was killed in the last {hours} hours, so all that it could use is kept."
+    elif cleaned.superseded:
+        yield f"cudafix clean --all would free {_total(cleaned.superseded)}, which old jobs and programs may need."

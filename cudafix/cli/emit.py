@@ -54,7 +54,7 @@ def emit(
     dialect = choose_shell(shell)
     plan = lenient_plan(options)
     if form == "script":
-        path = write_script(plan, dialect, output=output)
+        path = write_script(plan, dialect, output=output, say=tell)
     else:
         path = _kernel(plan, output) if form == "jupyter" else _modulefile(plan, form, output)
     if as_json:
@@ -67,7 +67,7 @@ def emit(
 def _modulefile(plan: Plan, language: str, output: str | None) -> str:
     from cudafix.emit.modulefiles import closed_folder
 
-    path = write_modulefile(plan, language, output=output)
+    path = write_modulefile(plan, language, output=output, say=tell)
     family, version = os.path.split(path.removesuffix(".lua"))
     folder, name = os.path.split(family)
     tell(f"Load it with:  module use {shlex.quote(folder)}; module load {shlex.quote(f'{name}/{version}')}")
@@ -79,7 +79,7 @@ def _modulefile(plan: Plan, language: str, output: str | None) -> str:
 def _kernel(plan: Plan, output: str | None) -> str:
     from cudafix.emit.kernel import has_ipykernel
 
-    folder = write_kernel(plan, output=output)
+    folder = write_kernel(plan, output=output, say=tell)
     if plan.python and not has_ipykernel(plan.python, os.environ):
         install = shlex.join([plan.python.executable, "-m", "pip", "install", "ipykernel"])
         reporter.warn(f"the kernel will not start until you run: {install}")

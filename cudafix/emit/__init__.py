@@ -9,7 +9,9 @@ from cudafix.emit.shells import SHELLS
 from cudafix.model.digests import digest
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.plan import Plan
+from cudafix.model.reporter import SILENT, Reporter
 from cudafix.state.home import SCRIPTS
+from cudafix.state.user_files import write_user_file
 from cudafix.system.files import write_atomically
 
 
@@ -21,14 +23,21 @@ def prepare(plan: Plan) -> None:
         write_folder(folder)
 
 
-def emit(plan: Plan, home: str, shell: str = "sh", output: str | None = None) -> str:
+def emit(plan: Plan, home: str, shell: str = "sh", output: str | None = None, reporter: Reporter = SILENT) -> str:
     """Write the script and return its absolute path."""
     refuse_unless_file(output)
     prepare(plan)
     text = SHELLS[shell].script(plan)
-    path = os.path.abspath(output) if output else script_path(plan, home, text, shell)
-    write_atomically(path, text)
-    return path
+    return deliver(text, home, output, script_path(plan, home, text, shell), reporter)
+
+
+def deliver(text: str, home: str, output: str | None, default: str, reporter: Reporter) -> str:
+    """Write to the path that the user named, else to our own, and return it."""
+    if output:
+        write_user_file(home, os.path.abspath(output), text, reporter)
+    else:
+        write_atomically(default, text)
+    return os.path.abspath(output or default)
 
 
 def record_run(plan: Plan, home: str) -> str:
@@ -40,7 +49,7 @@ def record_run(plan: Plan, home: str) -> str:
 
 
 def refuse_unless_file(output: str | None) -> None:
-    if output and os.path.exists(output) and not os.path.isfile(output):
+    if output and (output.endswith("/") or (os.path.exists(output) and not os.path.isfile(output))):
         raise InputError(f"-o {output} is not a regular file", "Give the path of the file to write.")
 
 

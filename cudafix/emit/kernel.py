@@ -12,10 +12,12 @@ from cudafix.model.digests import digest
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.plan import Plan
 from cudafix.model.python import Python
+from cudafix.model.reporter import SILENT, Reporter
 from cudafix.model.versions import short
 from cudafix.state.home import KERNELS
+from cudafix.state.user_files import write_user_file
 from cudafix.system import child
-from cudafix.system.files import read_or_empty, write_atomically
+from cudafix.system.files import read_or_empty
 from cudafix.system.templates import render
 
 SCRIPT = "activate.sh"
@@ -23,7 +25,7 @@ _SPEC = "kernel.json"
 _FIND_IPYKERNEL = "import importlib.util, sys; sys.exit(importlib.util.find_spec('ipykernel') is None)"
 
 
-def emit_kernel(plan: Plan, home: str, output: str | None = None) -> str:
+def emit_kernel(plan: Plan, home: str, output: str | None = None, reporter: Reporter = SILENT) -> str:
     """Write the spec and its script into one folder, which Jupyter may copy, and return that."""
     python = plan.python
     if python is None:
@@ -40,9 +42,9 @@ def emit_kernel(plan: Plan, home: str, output: str | None = None) -> str:
         raise InputError(f"{theirs[0]} was not written by cudafix", "Give -o a new folder, or remove that file.")
     cuda = f", CUDA {short(plan.toolkit.version)}" if plan.toolkit else ""
     title = f"Python {short(python.version)} ({label}{cuda}, cudafix)"
-    emit(plan, home, "sh", os.path.join(folder, SCRIPT))
+    emit(plan, home, "sh", os.path.join(folder, SCRIPT), reporter)
     values = {"PYTHON": json.dumps(python.executable), "NAME": json.dumps(title)}
-    write_atomically(spec, render(f"jupyter/{_SPEC}", values))
+    write_user_file(home, spec, render(f"jupyter/{_SPEC}", values), reporter)
     return folder
 
 

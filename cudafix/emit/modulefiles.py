@@ -8,16 +8,16 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, groupby
 
-from cudafix.emit import prepare, refuse_unless_file
+from cudafix.emit import deliver, prepare, refuse_unless_file
 from cudafix.emit.shells import comment, header
 from cudafix.model.digests import digest
 from cudafix.model.environment import Assign, DropFlag, Edit, Prepend, Remove
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
+from cudafix.model.reporter import SILENT, Reporter
 from cudafix.model.versions import short
 from cudafix.state.home import MODULEFILES
-from cudafix.system.files import write_atomically
 from cudafix.system.templates import render
 
 
@@ -97,7 +97,9 @@ def summary(plan: Plan) -> str:
     return f"{' and '.join(parts) or 'CUDA settings'} for {', '.join(plan.ready)}"
 
 
-def emit_modulefile(plan: Plan, home: str, language: str, output: str | None = None) -> str:
+def emit_modulefile(
+    plan: Plan, home: str, language: str, output: str | None = None, reporter: Reporter = SILENT
+) -> str:
     if language not in _LANGUAGES:
         raise InputError(f"{language!r} is not a language of modulefiles", "Use lmod or tcl.")
     extension = _LANGUAGES[language].extension
@@ -107,9 +109,8 @@ def emit_modulefile(plan: Plan, home: str, language: str, output: str | None = N
     prepare(plan)
     text = _LANGUAGES[language].text(plan)
     name = "-".join([*([short(plan.toolkit.version)] if plan.toolkit else []), digest(text, 8)])
-    path = os.path.abspath(output or os.path.join(home, MODULEFILES, language, "cudafix", name + extension))
-    write_atomically(path, text)
-    return path
+    default = os.path.join(home, MODULEFILES, language, "cudafix", name + extension)
+    return deliver(text, home, output, default, reporter)
 
 
 def closed_folder(plan: Plan) -> str | None:

@@ -18,6 +18,7 @@ KERNELS = "kernels"
 FOLDERS = generated.FOLDERS
 CACHES = generated.CACHES
 KEPT = "kept"  # where the user had a script, modulefile or kernel spec written
+WRITTEN = "written"  # a digest of each text that we wrote to a path of the user's
 OUTCOMES = "outcomes"  # the sets that `apply` proved, or saw fail
 TARGETS = "targets"
 NODES = "nodes"

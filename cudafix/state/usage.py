@@ -20,11 +20,26 @@ def entries(home: str, kind: str) -> list[str]:
     return [os.path.join(home, kind, name) for name in names_in(os.path.join(home, kind)) if not name.startswith(".")]
 
 
-def in_use(home: str, env: Mapping[str, str]) -> set[str]:
-    """The kept files and the newest scripts, and all that they or the calling shell name, however indirectly."""
+def current(home: str, env: Mapping[str, str]) -> set[str]:
+    """What no later plan has replaced: the newest scripts, and all that they or the user's own files lead to."""
+    return _led_to(home, env, _newest(entries(home, SCRIPTS)))
+
+
+def reachable(home: str, env: Mapping[str, str]) -> set[str]:
+    """All that any script or view leads to, however old."""
+    return _led_to(home, env, [*entries(home, SCRIPTS), *entries(home, FOLDERS)])
+
+
+def note_proven(home: str, script: str) -> None:
+    """Keep the script that `apply` gave, until it gives another for the same Python, target and shell."""
+    stored.save(stored.record_path(home, KEPT, _family(script)), KeptFile(script))
+
+
+def _led_to(home: str, env: Mapping[str, str], starts: Iterable[str]) -> set[str]:
+    """All that these paths, the kept files or the calling shell name, however indirectly."""
     unreached = {path for kind in (SCRIPTS, FOLDERS, WORKSPACES) for path in entries(home, kind)}
-    kept = [one.path for one in stored.load_all(KeptFile, home, KEPT).values()]
-    texts = [*env.values(), *kept, *map(_mentions, kept), *_newest(entries(home, SCRIPTS))]
+    kept = [file.path for file in stored.load_all(KeptFile, home, KEPT).values()]
+    texts = [*env.values(), *kept, *map(_mentions, kept), *starts]
     used: set[str] = set()
     while texts:
         text = "\n".join(texts)
@@ -44,8 +59,14 @@ def mark_newest(home: str, script: str) -> None:
 
 
 def _newest(scripts: Iterable[str]) -> Iterable[str]:
-    by_age = sorted(scripts, key=lambda path: os.lstat(path).st_mtime_ns)
-    return {_family(path): path for path in by_age}.values()
+    return {_family(path): path for path in sorted(scripts, key=_changed_at)}.values()
+
+
+def _changed_at(path: str) -> int:
+    try:
+        return os.lstat(path).st_mtime_ns
+    except FileNotFoundError:
+        return 0
 
 
 def _family(script: str) -> object:
