@@ -20,7 +20,9 @@ from cudafix.model.record import record
 from cudafix.model.report import Report
 from cudafix.model.reporter import Reporter
 from cudafix.model.request import Preference
-from cudafix.state.memory import note_kept_file, recall, remember_target
+from cudafix.state.memory import recall, remember_target
+from cudafix.state.running import spared_by_clean
+from cudafix.state.usage import note_proven
 from cudafix.verify import VerifyOptions
 
 if TYPE_CHECKING:
@@ -108,10 +110,11 @@ def apply_fix(
     if pixi.dry_run:
         return Applied(planned.plan, provided=provision.preview(planned, wishes, reporter))
     supply = provision.provide(planned, wishes, run.env, reporter, install=pixi.install)
-    if not pixi.install:
-        return Applied(planned.plan, provided=next(supply, None))
-    # A whole environment is too large to download again on a guess.
-    return run.finish(run.check_each(planned, islice(supply, 1 if wishes.frameworks else MAX_TOOLCHAINS)), shell)
+    with spared_by_clean(planned.request.home):
+        if not pixi.install:
+            return Applied(planned.plan, provided=next(supply, None))
+        # A whole environment is too large to download again on a guess.
+        return run.finish(run.check_each(planned, islice(supply, 1 if wishes.frameworks else MAX_TOOLCHAINS)), shell)
 
 
 @dataclass
@@ -164,6 +167,6 @@ class _Run:
         if statuses & {"ran", "built"} and "failed" not in statuses and last.report.exit_status != EXIT_FAILED:
             remember_target(planned.request, planned.host)
             script = write_script(planned.plan, shell, env=self.env)
-            note_kept_file(planned.request.home, script)
+            note_proven(planned.request.home, script)
         ruled_out = tuple(attempt for attempt in self.attempts if attempt.blamed)
         return Applied(planned.plan, last.report, script, ruled_out, self.provided)

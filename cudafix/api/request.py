@@ -23,6 +23,7 @@ from cudafix.model.settings import Settings
 from cudafix.probe import probe
 from cudafix.state.home import home_folder
 from cudafix.state.memory import installed_prefixes
+from cudafix.system.undo_record import following_modules
 
 Environment = Mapping[str, str]
 
@@ -65,7 +66,7 @@ def _slurm(options: Options, settings: Settings) -> Slurm | None:
 
 
 def probe_here(options: Options, request: Request, env: Environment) -> Host:
-    settings = request.settings
+    settings, env = request.settings, following_modules(env)
     search = [parse.absolute(folder) for folder in options.search]
     for folder in search:
         if not os.path.isdir(folder):

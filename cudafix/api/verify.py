@@ -9,6 +9,7 @@ from cudafix.api.plan import Environment, Planned, or_ours
 from cudafix.model.host import Host
 from cudafix.model.plan import Plan
 from cudafix.state.home import home_folder
+from cudafix.state.running import spared_by_clean
 
 if TYPE_CHECKING:
     from cudafix.model.report import Report
@@ -27,8 +28,9 @@ def verify_plan(
     from cudafix.verify import VerifyOptions
 
     env = or_ours(env)
-    script = write_script(plan, env=env) if plan.ready and not current else None
-    return run_checks(plan, host, script, options or VerifyOptions(), env, "this machine")
+    with spared_by_clean(home_folder(env)):
+        script = write_script(plan, env=env) if plan.ready and not current else None
+        return run_checks(plan, host, script, options or VerifyOptions(), env, "this machine")
 
 
 def run_checks(
@@ -50,6 +52,7 @@ def prove(planned: Planned, options: VerifyOptions, env: Environment, *, current
     if planned.request.slurm and planned.plan.ready:
         from cudafix.api.cluster.checks import prove_on_nodes
 
-        script = None if current else write_script(planned.plan, env=env)
-        return prove_on_nodes(planned.plan, planned.request, script, options, env)
+        with spared_by_clean(planned.request.home):
+            script = None if current else write_script(planned.plan, env=env)
+            return prove_on_nodes(planned.plan, planned.request, script, options, env)
     return verify_plan(planned.plan, planned.host, options, current=current, env=env)

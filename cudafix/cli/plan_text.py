@@ -8,7 +8,7 @@ from itertools import groupby
 
 from cudafix.cli.output import table
 from cudafix.inputs.options import Options
-from cudafix.model.environment import Prepend, Remove, path_entries
+from cudafix.model.environment import Insert, Prepend, Remove, path_entries
 from cudafix.model.finding import Block, Finding
 from cudafix.model.fix import SOURCE_THE_SCRIPT, VERIFY, Fix, pasteable
 from cudafix.model.plan import Plan, Target
@@ -108,6 +108,8 @@ def _path_edits(plan: Plan, name: str) -> Iterator[str]:
     for setting in (setting for setting in plan.settings if setting.name == name):
         if isinstance(setting, Prepend):
             yield f"+ {setting.entry}" + (" (moved to the front)" if setting.entry in before else "")
+        elif isinstance(setting, Insert):
+            yield f"+ {setting.entry} ({f'ahead of {setting.before}' if setting.before else 'at the end'})"
         elif isinstance(setting, Remove):
             yield f"- {setting.entry}" + (" (its other libraries stay)" if setting.substitute else "")
 

@@ -11,7 +11,7 @@ from itertools import chain, groupby
 from cudafix.emit import deliver, prepare, refuse_unless_file
 from cudafix.emit.shells import comment, header
 from cudafix.model.digests import digest
-from cudafix.model.environment import Assign, DropFlag, Edit, Prepend, Remove
+from cudafix.model.environment import Assign, DropFlag, Edit, Insert, Prepend, Remove
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
@@ -81,11 +81,13 @@ def _words(edit: Edit) -> tuple[str, ...]:
         return ("unset",) if edit.value is None else ("assign", edit.value)
     if isinstance(edit, Prepend):
         return "edit_path", "prepend", edit.entry, ""
+    if isinstance(edit, Insert):
+        return "edit_path", "insert", edit.entry, edit.before or ""
     if isinstance(edit, Remove):
         return "edit_path", "remove", edit.entry, edit.substitute or ""
     if isinstance(edit, DropFlag):
-        return "edit_flags", "drop", edit.flag
-    return "edit_flags", "ccbin", edit.flag or ""
+        return "edit_flags", "drop", edit.flag, edit.substitute or ""
+    return "edit_flags", "ccbin", edit.flag or "", ""
 
 
 def summary(plan: Plan) -> str:

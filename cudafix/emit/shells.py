@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from cudafix.data.libraries import SHADOWED
-from cudafix.model.environment import Assign, DropFlag, Edit, Prepend, Remove
+from cudafix.model.environment import Assign, DropFlag, Edit, Insert, Prepend, Remove
 from cudafix.model.libraries import stem
 from cudafix.model.plan import Plan
 from cudafix.system.templates import render
@@ -46,10 +46,12 @@ def _call(setting: Edit) -> list[str]:
         return ["unset", setting.name] if setting.value is None else ["set", setting.name, setting.value]
     if isinstance(setting, Prepend):
         return ["prepend", setting.name, setting.entry]
+    if isinstance(setting, Insert):
+        return ["insert", setting.name, setting.entry, *filter(None, [setting.before])]
     if isinstance(setting, Remove):
         return ["remove", setting.name, setting.entry, *filter(None, [setting.substitute])]
     if isinstance(setting, DropFlag):
-        return ["drop_flag", setting.name, setting.flag]
+        return ["drop_flag", setting.name, setting.flag, *filter(None, [setting.substitute])]
     return ["replace_ccbin", setting.name, *filter(None, [setting.flag])]
 
 

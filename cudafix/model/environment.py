@@ -50,6 +50,19 @@ class Prepend:
 
 
 @record
+class Insert:
+    """Put an entry into a search path just ahead of the entry `before`, if that is there; with None, last.
+
+    One that is already further ahead stays where it is.
+    """
+
+    name: str
+    entry: str
+    why: str
+    before: str | None = None
+
+
+@record
 class Remove:
     """Take an entry out of a search path; `substitute` takes its place."""
 
@@ -70,16 +83,17 @@ class HostCompilerFlag:
 
 @record
 class DropFlag:
-    """Take one flag out of a variable of compiler flags."""
+    """Take one flag out of a variable of compiler flags; `substitute` takes its place."""
 
     name: str
     flag: str
     why: str
+    substitute: str | None = None
     kind: Literal["drop"] = "drop"
     """Tells it from a HostCompilerFlag in JSON."""
 
 
-Edit = Assign | Prepend | Remove | HostCompilerFlag | DropFlag
+Edit = Assign | Prepend | Insert | Remove | HostCompilerFlag | DropFlag
 
 
 def path_entries(env: Mapping[str, str], name: str) -> list[str]:
@@ -115,7 +129,7 @@ def after_sourcing(env: Mapping[str, str], settings: Iterable[Edit]) -> dict[str
             result[_VENV_PATH] = f"{setting.entry}:{saved}"
         value = _new_value(setting, result.get(name))
         _store(result, name, value)
-        result[(NEW if isinstance(setting, Prepend | Remove) else SET) + name] = value or ""
+        result[(NEW if isinstance(setting, Prepend | Insert | Remove) else SET) + name] = value or ""
     return result
 
 
@@ -164,10 +178,16 @@ def _new_value(setting: Edit, value: str | None) -> str | None:
             return value
         return " ".join(filter(None, [*others, setting.flag])) or None
     if isinstance(setting, DropFlag):
-        return value and re.sub(f" {re.escape(setting.flag)}(?= )", "", f" {value} ")[1:-1]
+        other = f" {setting.substitute}" if setting.substitute else ""
+        return value and re.sub(f" {re.escape(setting.flag)}(?= )", lambda _: other, f" {value} ")[1:-1]
     entries = _split(value)
     if isinstance(setting, Prepend):
         return ":".join([setting.entry, *(entry for entry in entries if entry != setting.entry)])
+    if isinstance(setting, Insert):
+        at = entries.index(setting.before) if setting.before in entries else len(entries)
+        if setting.before not in (None, *entries) or setting.entry in entries[:at]:
+            return value
+        return ":".join([*entries[:at], setting.entry, *(entry for entry in entries[at:] if entry != setting.entry)])
     if setting.entry not in entries:
         return value
     edited = (setting.substitute if entry == setting.entry else entry for entry in entries)

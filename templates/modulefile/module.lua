@@ -4,15 +4,15 @@ whatis(@SUMMARY@)
 help(@SUMMARY@)
 family("cudafix")
 
--- Edits a variable of flags. Each "drop FLAG" takes one out; "ccbin FLAG" drops every -ccbin and adds FLAG.
+-- Edits a variable of flags. "drop", FLAG, OTHER replaces one; "ccbin", FLAG, "" drops every -ccbin and adds FLAG.
 local function edit_flags(name, ...)
     local edits, flags = {...}, " " .. (os.getenv(name) or "") .. " "
     local others = flags
-    for at = 1, #edits, 2 do
-        local flag = edits[at + 1]
+    for at = 1, #edits, 3 do
+        local flag, other = edits[at + 1], edits[at + 2]
         if edits[at] == "drop" then
-            local count
-            repeat others, count = others:gsub(" " .. flag:gsub("%p", "%%%0") .. " ", " ") until count == 0
+            local pattern = " " .. flag:gsub("%p", "%%%0") .. "%f[ ]"
+            others = others:gsub(pattern, function() return other ~= "" and " " .. other or "" end)
         else
             for _, option in ipairs({"%-ccbin", "%-%-compiler%-bindir"}) do
                 for _, value in ipairs({'"[^"]*"', "'[^']*'", "%S+"}) do
@@ -30,28 +30,40 @@ local function edit_flags(name, ...)
     end
 end
 
--- Edits a search path. Each "prepend ENTRY ''" puts one first; "remove ENTRY OTHER" puts OTHER in its place.
--- prepend_path serves unless an entry is there already: it cannot keep that one's place, or give it back.
+local function has(path, entry)
+    return (":" .. path .. ":"):find(":" .. entry .. ":", 1, true)
+end
+
+-- A search path after one edit: "prepend" puts the entry first, "insert" ahead of the other or else last,
+-- and "remove" puts the other in its place.
+local function edited(path, edit, subject, other)
+    local entries, is_placed = {edit == "prepend" and subject or nil}, edit == "prepend"
+    if edit == "insert" and other ~= "" and not has(path, other) then return path end
+    for entry in (path ~= "" and path .. ":" or ""):gmatch("([^:]*):") do
+        if edit == "insert" and not is_placed then
+            if entry == subject then return path end
+            if entry == other and other ~= "" then entries[#entries + 1], is_placed = subject, true end
+        end
+        if entry ~= subject then
+            entries[#entries + 1] = entry
+        elseif edit == "remove" and other ~= "" then
+            entries[#entries + 1] = other
+        end
+    end
+    if edit == "insert" and not is_placed then entries[#entries + 1] = subject end
+    return table.concat(entries, ":")
+end
+
+-- prepend_path serves for new entries alone. It cannot keep an entry's place, or give one back at unload.
 local function edit_path(name, ...)
     local edits, now, mark = {...}, os.getenv(name) or "", "CUDAFIX_MODULE_" .. name
-    local function has(path, entry) return (":" .. path .. ":"):find(":" .. entry .. ":", 1, true) end
     local ours, earlier = os.getenv(mark), os.getenv(mark .. "_BEFORE") or ""
     if mode() ~= "unload" then
-        local value, is_there = now, false
+        ours, earlier = nil, now
         for at = 1, #edits, 3 do
-            local entries = {edits[at] == "prepend" and edits[at + 1] or nil}
-            is_there = is_there or has(now, edits[at + 1])
-            for entry in (value ~= "" and value .. ":" or ""):gmatch("([^:]*):") do
-                if entry ~= edits[at + 1] then
-                    entries[#entries + 1] = entry
-                elseif edits[at + 2] ~= "" then
-                    entries[#entries + 1] = edits[at + 2]
-                end
-            end
-            value = table.concat(entries, ":")
+            now = edited(now, edits[at], edits[at + 1], edits[at + 2])
+            if ours or edits[at] == "insert" or has(earlier, edits[at + 1]) then ours = "=" .. now end
         end
-        ours, earlier = is_there and "=" .. value, now
-        now = value
     end
     if ours then
         setenv(mark, ours)
@@ -61,7 +73,7 @@ local function edit_path(name, ...)
         setenv("__LMOD_STACK_" .. name, "")
     end
     for at = 1, #edits, 3 do
-        if edits[at] == "prepend" and not (ours and has(earlier, edits[at + 1])) then
+        if edits[at] ~= "remove" and not (ours and has(earlier, edits[at + 1])) then
             prepend_path(name, edits[at + 1])
         end
     end

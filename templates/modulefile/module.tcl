@@ -28,13 +28,14 @@ proc assign {name value} {
     array set ::env $earlier
 }
 
-# Edits a variable of flags. Each "drop FLAG" takes one out; "ccbin FLAG" drops every -ccbin and adds FLAG.
+# Edits a variable of flags. "drop FLAG OTHER" replaces one; "ccbin FLAG {}" drops every -ccbin and adds FLAG.
 proc edit_flags {name args} {
     set flags " [value_of $name] "
     set others $flags
-    foreach {edit flag} $args {
+    foreach {edit flag other} $args {
         if {$edit eq "drop"} {
-            while {[string first " $flag " $others] >= 0} {set others [string map [list " $flag " " "] $others]}
+            if {$other ne ""} {set other " $other"}
+            regsub -all " [regsub -all {\W} $flag {\\&}](?= )" $others [string map {\\ \\\\ & \\&} $other] others
         } else {
             regsub -all {\s(-ccbin|--compiler-bindir)[=\s]+("[^"]*"|'[^']*'|\S+)} $others "" others
             if {$flag ne ""} {append others "$flag "}
@@ -47,8 +48,33 @@ proc edit_flags {name args} {
     }
 }
 
-# Edits a search path. Each "prepend ENTRY {}" puts one first; "remove ENTRY OTHER" puts OTHER in its place.
-# prepend-path serves unless an entry is there already: it cannot keep that one's place, or give it back.
+# A search path after one edit: "prepend" puts the entry first, "insert" ahead of the other or else last,
+# and "remove" puts the other in its place.
+proc edited {path edit subject other} {
+    set rest [split $path :]
+    set entries {}
+    if {$edit eq "insert"} {
+        set at [expr {$other eq "" ? [llength $rest] : [lsearch -exact $rest $other]}]
+        set entries [lrange $rest 0 [expr {$at - 1}]]
+        if {$at < 0 || [lsearch -exact $entries $subject] >= 0} {return $path}
+        set rest [lrange $rest $at end]
+    }
+    if {$edit ne "remove"} {lappend entries $subject}
+    foreach entry $rest {
+        if {$entry ne $subject} {
+            lappend entries $entry
+        } elseif {$edit eq "remove" && $other ne ""} {
+            lappend entries $other
+        }
+    }
+    return [join $entries :]
+}
+
+proc has {path entry} {
+    return [expr {[string first ":$entry:" ":$path:"] >= 0}]
+}
+
+# prepend-path serves for new entries alone. It cannot keep an entry's place, or give one back at unload.
 proc edit_path {name args} {
     set now [value_of $name]
     set mark CUDAFIX_MODULE_$name
@@ -57,14 +83,9 @@ proc edit_path {name args} {
     if {![module-info mode remove]} {
         set ours ""
         set earlier $now
-        foreach {edit edited other} $args {
-            set entries {}
-            if {$edit eq "prepend"} {lappend entries $edited}
-            foreach entry [split $now :] {
-                if {$entry ne $edited} {lappend entries $entry} elseif {$other ne ""} {lappend entries $other}
-            }
-            set now [join $entries :]
-            if {$ours ne "" || [lsearch -exact [split $earlier :] $edited] >= 0} {set ours "=$now"}
+        foreach {edit entry other} $args {
+            set now [edited $now $edit $entry $other]
+            if {$ours ne "" || $edit eq "insert" || [has $earlier $entry]} {set ours "=$now"}
         }
     }
     if {$ours ne ""} {
@@ -75,10 +96,8 @@ proc edit_path {name args} {
         setenv __LMOD_STACK_$name ""
         setenv CUDAFIX_MODULE_OLD_$name ""
     }
-    foreach {edit edited other} $args {
-        if {$edit eq "prepend" && ($ours eq "" || [lsearch -exact [split $earlier :] $edited] < 0)} {
-            prepend-path $name $edited
-        }
+    foreach {edit entry other} $args {
+        if {$edit ne "remove" && !($ours ne "" && [has $earlier $entry])} {prepend-path $name $entry}
     }
 }
 

@@ -51,6 +51,22 @@ _cudafix_prepend() {
     _cudafix_put_path "$1" ":$2$_cudafix_list"
     eval "export \"CUDAFIX_NEW_$1=\${$1-}\""
 }
+# NAME, an entry, and the entry that it goes ahead of; with none, it goes last.
+_cudafix_insert() {
+    _cudafix_save "$1"
+    _cudafix_new=":${_cudafix_value:+$_cudafix_value:}"
+    case ${3:+$_cudafix_new} in
+        "") _cudafix_word=$_cudafix_new ;;
+        *":${3-}:"*) _cudafix_word=${_cudafix_new%%":$3:"*}: ;;
+        *) _cudafix_word=":$2:" ;;
+    esac
+    case $_cudafix_word in *":$2:"*) ;; *)
+        _cudafix_new=${_cudafix_new#"$_cudafix_word"}
+        _cudafix_swap "${_cudafix_new%:}" "$2" ""
+        _cudafix_put_path "$1" "$_cudafix_word$2$_cudafix_list"
+    esac
+    eval "export \"CUDAFIX_NEW_$1=\${$1-}\""
+}
 _cudafix_remove() {
     _cudafix_save "$1"
     case ":$_cudafix_value:" in *":$2:"*)
@@ -90,12 +106,12 @@ _cudafix_replace_ccbin() {
 }
 _cudafix_drop_flag() {
     _cudafix_save "$1"
-    _cudafix_rest=" $_cudafix_value "
+    _cudafix_rest=" $_cudafix_value " _cudafix_list=
     while :; do
         case $_cudafix_rest in *" $2 "*) ;; *) break ;; esac
-        _cudafix_list=${_cudafix_rest%%" $2 "*} _cudafix_rest=${_cudafix_rest#*" $2 "}
-        _cudafix_rest="$_cudafix_list $_cudafix_rest"
+        _cudafix_list=$_cudafix_list${_cudafix_rest%%" $2 "*}${3:+ $3} _cudafix_rest=" ${_cudafix_rest#*" $2 "}"
     done
+    _cudafix_rest=$_cudafix_list$_cudafix_rest
     _cudafix_rest=${_cudafix_rest# }
     if [ -n "$_cudafix_is_set" ]; then export "$1=${_cudafix_rest% }"; fi
     export "CUDAFIX_SET_$1=${_cudafix_rest% }"

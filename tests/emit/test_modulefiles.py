@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from cudafix.emit.modulefiles import emit_modulefile
-from cudafix.model.environment import Assign, DropFlag, HostCompilerFlag, Prepend, Remove, after_sourcing
+from cudafix.model.environment import Assign, DropFlag, HostCompilerFlag, Insert, Prepend, Remove, after_sourcing
 from cudafix.model.plan import Plan, Target
 
 from support import modules, real
@@ -98,14 +98,17 @@ def test_it_keeps_the_order_of_a_search_path_and_unloading_keeps_later_edits(cli
         Prepend("LD_LIBRARY_PATH", "/runtime", "why"),
         Prepend("PATH", "/moved", "why"),
         DropFlag("CXXFLAGS", "-I/old-1.0", "why"),
-        DropFlag("CXXFLAGS", "-L /old", "why"),
+        DropFlag("CXXFLAGS", "-L /old", "why", "-L /a&b%1 -L /old"),
+        Insert("LD_LIBRARY_PATH", "/ahead", "why", "/b"),
+        Insert("LD_LIBRARY_PATH", "/never", "why", "/absent"),
+        Insert("LIBRARY_PATH", "/end", "why"),
     )
     names = [setting.name for setting in settings]
     path = emit_modulefile(Plan({"nvcc": "ready"}, Target(), settings=settings), str(tmp_path), language)
     user = cli.with_env(LD_LIBRARY_PATH="/a:/shadow:/b", PATH="/usr/bin:/moved:/bin", CPATH="/only")
     user = user.with_env(CXXFLAGS="-I/old-1.0 -O2 -L /old -I/old-1x0")
     loaded, unloaded = load_and_unload(user, system, path)
-    assert loaded.env["LD_LIBRARY_PATH"] == "/runtime:/a:/filtered:/b"
+    assert loaded.env["LD_LIBRARY_PATH"] == "/runtime:/a:/filtered:/ahead:/b"
     assert values(loaded.env, names) == values(after_sourcing(user.env, settings), names)
     assert values(unloaded.env, names) == values(user.env, names)
 

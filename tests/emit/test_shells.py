@@ -8,7 +8,16 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from cudafix.emit import emit
-from cudafix.model.environment import Assign, DropFlag, HostCompilerFlag, Prepend, Remove, after_sourcing, after_undoing
+from cudafix.model.environment import (
+    Assign,
+    DropFlag,
+    HostCompilerFlag,
+    Insert,
+    Prepend,
+    Remove,
+    after_sourcing,
+    after_undoing,
+)
 from cudafix.model.plan import Plan, Target
 
 from support import hosts, real
@@ -31,6 +40,12 @@ SETTINGS = (
     DropFlag("CXXFLAGS", "-I/old/*[x]", "twice"),
     DropFlag("LDFLAGS", "-L /old", "the only one"),
     DropFlag("CFLAGS", "-I/old", "was unset"),
+    DropFlag("CPPFLAGS", "-I/old", "outranked", "-I/new -I/old"),
+    Insert("CPATH", "/ahead", "moved", "/b"),
+    Insert("CPATH", "/a", "is ahead already", "/b"),
+    Insert("CPATH", "/never", "its neighbour is absent", "/absent"),
+    Insert("CPATH", "/end", "last"),
+    Insert("LIBRARY_PATH", "/end", "was unset"),
 )
 BEFORE = {
     "PATH": "/usr/bin:/moved:/bin",
@@ -42,6 +57,8 @@ BEFORE = {
     "NVCC_APPEND_FLAGS": "-ccbin /old/g++",
     "CXXFLAGS": "-I/old/*[x] -I/old/*[x] -O2  -I/old/ax -I/old/*[x]/sub",
     "LDFLAGS": "-L /old",
+    "CPPFLAGS": "-I/old -I/old -g",
+    "CPATH": "/a:/b:/ahead",
 }
 
 
@@ -58,6 +75,7 @@ def test_values_are_exact_a_second_sourcing_changes_nothing_and_deactivation_giv
     assert once["LD_LIBRARY_PATH"] == "/runtime:/keep me::/filtered:/last"
     assert once["NVCC_PREPEND_FLAGS"] == '-DA="x  y" -O3 -ccbin=/new/g++'
     assert (once["CXXFLAGS"], once["LDFLAGS"]) == ("-O2  -I/old/ax -I/old/*[x]/sub", "")
+    assert (once["CPPFLAGS"], once["CPATH"]) == ("-I/new -I/old -I/new -I/old -g", "/a:/ahead:/b:/end")
     assert not {"CFLAGS", "NVCC_APPEND_FLAGS", "PYTORCH_NVCC", "BROKEN"} & set(once)
     assert once == twice == after_sourcing(start, SETTINGS)
     assert end == start == after_undoing(once)

@@ -10,6 +10,7 @@ from cudafix.emit import emit
 from cudafix.model.environment import (
     Assign,
     HostCompilerFlag,
+    Insert,
     Prepend,
     Remove,
     after_sourcing,
@@ -107,7 +108,9 @@ def test_the_shell_and_the_model_agree_on_any_later_edit(shell, tmp_path):
     settings = []
     for name in names:
         env[name] = ":".join(chance.choices(entries, k=chance.randrange(6)))
-        settings += (chance.choice([Prepend, Remove])(name, entry, "") for entry in chance.sample(entries[:-1], 2))
+        settings += (
+            chance.choice([Prepend, Insert, Remove])(name, entry, "") for entry in chance.sample(entries[:-1], 2)
+        )
     env = after_sourcing(env, settings)
     env |= {name: ":".join(chance.choices(entries, k=chance.randrange(6))) for name in names}
     start, undone = environments(shell, [script(shell, tmp_path, ())], env, tmp_path)
