@@ -21,6 +21,7 @@ from cudafix.model.reporter import Reporter
 from cudafix.model.request import Node, Request
 from cudafix.model.settings import Settings
 from cudafix.probe import probe
+from cudafix.state import changes
 from cudafix.state.home import home_folder
 from cudafix.state.memory import installed_prefixes
 from cudafix.system.undo_record import following_modules
@@ -66,6 +67,10 @@ def _slurm(options: Options, settings: Settings) -> Slurm | None:
 
 
 def probe_here(options: Options, request: Request, env: Environment) -> Host:
+    if changes.unsettled(request.home):
+        from cudafix.install.wheels.transaction import recover_killed
+
+        recover_killed(request.home, Reporter(options.progress))
     settings, env = request.settings, following_modules(env)
     search = [parse.absolute(folder) for folder in options.search]
     for folder in search:

@@ -6,6 +6,7 @@ from dataclasses import field
 from typing import Literal
 
 from cudafix.model.arch import ArchText
+from cudafix.model.change import Keeper
 from cudafix.model.libraries import Library, Listing
 from cudafix.model.record import record
 from cudafix.model.versions import VersionText
@@ -78,3 +79,6 @@ class Python:
     own_parts: OwnParts = field(default_factory=OwnParts)
     noexec_folders: dict[str, str] = field(default_factory=dict)
     """Folders for compiled kernels that are mounted noexec, by the variable that moves each."""
+    keeper: Keeper | None = None
+    """What governs its packages, if they are not pip's to change."""
+    installer: Literal["pip", "uv"] = "pip"

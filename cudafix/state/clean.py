@@ -12,7 +12,7 @@ from typing import Literal
 
 from cudafix.model.errors import CudafixError
 from cudafix.model.record import record
-from cudafix.state import home as folders, stored
+from cudafix.state import changes, home as folders, stored
 from cudafix.state.prefixes import all_installed, installed_in, unregister
 from cudafix.state.usage import current, entries, reachable
 from cudafix.system.files import names_in, temporary_name
@@ -47,6 +47,7 @@ KINDS = (
     Kind(folders.SCRIPTS, r"[0-9a-f]{8}-[0-9a-f]{8}\.\w+", "all", "superseded; a job script that sources it will fail"),
     Kind(folders.FOLDERS, _NAMED_BY_CONTENT, "all", "superseded; programs built under it may no longer start"),
     Kind(folders.WORKSPACES, _NAMED_BY_CONTENT, "all", "superseded; programs built with it may no longer start"),
+    Kind(folders.CHANGES, "[0-9a-f]{16}", "all", "replaced packages; apply --undo-repair needs them"),
     Kind(folders.LOGS, _RUN, "always", "log of a failed check"),
     Kind(folders.DOWNLOADS, "pkgs|repodata", "always", "cache of downloads"),
     Kind(folders.MODULES, _RECORD, "always", "cache of what the modules give", as_one=True),
@@ -71,7 +72,8 @@ def find_unused(home: str, env: Mapping[str, str]) -> dict[Unused, When]:
         path: ("left by a run that was killed", "always") for path in _leftovers(home) if _is_abandoned(path)
     }
     if not shows_a_run(home):
-        needed = current(home, env)
+        # A change that was cut short has the only copy of what it took away.
+        needed = {*current(home, env), *map(os.path.dirname, changes.unsettled(home))}
         for kind in KINDS:
             found |= {path: (kind.reason, kind.when) for path in _members(home, kind) if path not in needed}
         for path in found.keys() & entries(home, folders.WORKSPACES):

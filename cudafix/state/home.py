@@ -27,6 +27,7 @@ WORKSPACES = "pixi"  # the default folder of each manifest
 PREFIXES = "prefixes"  # which of those were installed to the end
 DOWNLOADS = "downloads"
 PROGRAMS = "bin"
+CHANGES = "changes"  # what each change to a Python's packages replaced
 LOCKS = "locks"
 WORK = "work"
 LOGS = "logs"

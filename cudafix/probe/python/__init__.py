@@ -11,6 +11,7 @@ from cudafix.model.errors import InputError
 from cudafix.model.python import OLDEST_SERVED, OwnParts, Python
 from cudafix.model.variables import command_paths
 from cudafix.probe.libraries import library_at
+from cudafix.probe.python.keeper import installer_of, keeper_of
 from cudafix.probe.python.own_parts import conda_jax_plugin, noexec_folders, own_parts
 from cudafix.probe.python.torch import read_torch
 from cudafix.probe.python.wheels import installed_packages, wheel_trees
@@ -30,7 +31,8 @@ if sys.version_info >= {OLDEST_SERVED}:
 answer = dict(
     version=tuple(sys.version_info[:3]), executable=sys.executable, path=sys.path, modules=modules,
     prefix=sys.prefix, base=getattr(sys, "base_prefix", sys.prefix), include=sysconfig.get_path("include"),
-    multiarch=sysconfig.get_config_var("MULTIARCH"))
+    multiarch=sysconfig.get_config_var("MULTIARCH"), stdlib=sysconfig.get_path("stdlib"),
+    purelib=sysconfig.get_path("purelib"))
 """
 _HINT = "Give --python the path of an interpreter, or of a venv or conda environment."
 
@@ -93,6 +95,8 @@ def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) 
         prefix=prefix,
         kind=kind,
         found_by=found_by,
+        keeper=keeper_of(prefix, base, answer["stdlib"], answer["purelib"], env),
+        installer=installer_of(prefix, any(os.path.isdir(f"{site}/pip") for site in sites), env),
         include=include if os.path.isfile(f"{include}/Python.h") else None,
         outside_headers=_outside_headers(include, answer["multiarch"]),
         own_libstdcxx=library_at(f"{base}/lib/libstdc++.so.6") if is_conda else None,

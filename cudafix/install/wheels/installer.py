@@ -1,0 +1,214 @@
+"""Run the served Python's pip or uv, with the user's index settings, without letting it write to that Python."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+
+from packaging.version import Version
+
+from cudafix.model.change import name_in
+from cudafix.model.errors import CudafixError
+from cudafix.model.python import Python
+from cudafix.model.record import record
+from cudafix.model.variables import command_paths
+from cudafix.model.versions import version
+from cudafix.system import child
+from cudafix.system.answers import ask_python
+from cudafix.system.files import is_program, make_folder, read_or_empty, write_atomically
+
+_TIMEOUT = 6 * 3600.0
+# The first with --report, and with --python.
+_OLDEST_PIP = "22.3"
+# These would send the files elsewhere, or change more than was asked.
+_NOT_INHERITED = (
+    "PIP_TARGET",
+    "PIP_PREFIX",
+    "PIP_ROOT",
+    "PIP_UPGRADE",
+    "PIP_FORCE_REINSTALL",
+    "UV_COMPILE_BYTECODE",
+    "UV_QUIET",
+)
+_PIP_SETTINGS = {"PIP_USER": "0", "PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_PROGRESS_BAR": "off"}
+_QUESTION = """
+import site, sysconfig
+from importlib.util import find_spec
+user = [site.getusersitepackages()] if site.ENABLE_USER_SITE and sys.prefix == sys.base_prefix else []
+pip = None
+if find_spec("pip"):
+    from pip import __version__ as pip
+answer = dict(sites=[sysconfig.get_path("purelib"), sysconfig.get_path("platlib")], user=user, pip=pip)
+"""
+
+
+class InstallerError(CudafixError):
+    """pip or uv could not do what it was asked."""
+
+
+@record
+class Release:
+    """A wheel that the resolver chose."""
+
+    name: str
+    version: str
+    size: int | None = None
+
+    @property
+    def pin(self) -> str:
+        """The requirement that only this build meets: `==` would also take one with a local label, such as +cpu."""
+        return f"{self.name}==={Version(self.version)}"
+
+
+@record
+class Installer:
+    """What pip and uv have in common."""
+
+    program: tuple[str, ...]
+    python: Python
+    sites: tuple[str, ...]
+    """The folders of packages that a change may touch; the one that it installs in first."""
+    env: Mapping[str, str]
+    scratch: str
+
+    def command(self, verb: str, *arguments: str) -> list[str]:
+        """The command line for `pip VERB` or `uv pip VERB` on the served Python."""
+        raise NotImplementedError
+
+    def resolve(self, requirements: Sequence[str], hold: Sequence[str] = (), *, alone: bool = False) -> list[Release]:
+        """The wheels that the requirements would install. `alone` means anew, and without their dependencies."""
+        raise NotImplementedError
+
+    def unpack(self, wheels: Sequence[str], root: str, *, fresh: bool = False) -> None:
+        """Install wheel files or pinned releases, and nothing else, below `root` as if that were `/`.
+
+        `fresh` leaves out the installer's cache, which may share its files with a damaged package.
+        """
+        raise NotImplementedError
+
+    def run(self, doing: str, command: Sequence[str]) -> child.Result:
+        """Run a command in the user's folder, where uv finds its settings, and raise if it fails."""
+        result = child.run(command, self.env, _TIMEOUT, cwd=os.curdir)
+        if not result.ok:
+            raise InstallerError(f"cannot {doing}: {result.failure or _complaint(result.stderr)}")
+        return result
+
+    def _resolving(self, requirements: Sequence[str], hold: Sequence[str]) -> list[str]:
+        """The arguments of a dry run. Only wheels count, as reading an sdist's metadata runs its code."""
+        constraints = os.path.join(self.scratch, "hold.txt")
+        write_atomically(constraints, "".join(f"{line}\n" for line in hold))
+        return ["--dry-run", "--only-binary", ":all:", "--constraint", constraints, *requirements]
+
+
+class Pip(Installer):
+    def command(self, verb: str, *arguments: str) -> list[str]:
+        return [*self.program, verb, *arguments]
+
+    def resolve(self, requirements: Sequence[str], hold: Sequence[str] = (), *, alone: bool = False) -> list[Release]:
+        report = os.path.join(self.scratch, "report.json")
+        anew = ["--no-deps", "--ignore-installed"] if alone else []
+        command = self.command("install", "--report", report, *anew, *self._resolving(requirements, hold))
+        self.run(f"resolve {' '.join(requirements)}", command)
+        chosen = json.loads(read_or_empty(report, 256 << 20))["install"]
+        sizes = child.parallel(lambda row: _size_at(row["download_info"]["url"]), chosen)
+        named = (row["metadata"] for row in chosen)
+        return [Release(name_in(row["name"]), row["version"], size) for row, size in zip(named, sizes, strict=True)]
+
+    def unpack(self, wheels: Sequence[str], root: str, *, fresh: bool = False) -> None:
+        # pip's cache holds only archives, so what it unpacks is always fresh.
+        flags = ("--no-deps", "--ignore-installed", "--no-compile", "--only-binary", ":all:", "--root", root)
+        self.run("fetch the packages", self.command("install", *flags, *wheels))
+
+
+class Uv(Installer):
+    def command(self, verb: str, *arguments: str) -> list[str]:
+        return [*self.program, "pip", verb, "--python", self.python.executable, "--color", "never", *arguments]
+
+    def resolve(self, requirements: Sequence[str], hold: Sequence[str] = (), *, alone: bool = False) -> list[Release]:
+        anew = ["--no-deps", "--reinstall"] if alone else []
+        command = self.command("install", *anew, *self._resolving(requirements, hold))
+        result = self.run(f"resolve {' '.join(requirements)}", command)
+        # Only recent releases can give this list as JSON.
+        chosen = [Release(*pair) for pair in re.findall(r"(?m)^ [+~] ([\w.-]+)==(\S+)", result.stderr)]
+        sizes = self._sizes(chosen)
+        return [Release(release.name, release.version, sizes.get(release.name)) for release in chosen]
+
+    def _sizes(self, releases: Sequence[Release]) -> dict[str, int | None]:
+        """The sizes of the wheels, by name, from a lock of just these releases."""
+        import tomlkit
+
+        pins = os.path.join(self.scratch, "pins.txt")
+        write_atomically(pins, "".join(f"{release.pin}\n" for release in releases))
+        with contextlib.suppress(InstallerError):
+            lock = self.run("lock", self.command("compile", "--no-deps", "--format", "pylock.toml", pins))
+            rows = tomlkit.parse(lock.stdout).unwrap().get("packages", ())
+            wheels = {row["name"]: row["wheels"][0] for row in rows if row.get("wheels")}
+            return {name: wheel.get("size") or _size_at(wheel.get("url", "")) for name, wheel in wheels.items()}
+        return {}
+
+    def unpack(self, wheels: Sequence[str], root: str, *, fresh: bool = False) -> None:
+        flags = ["--no-deps", "--only-binary", ":all:", "--prefix", root + self.python.prefix]
+        if fresh:
+            flags.append("--no-cache")
+        self.run("fetch the packages", self.command("install", *flags, *wheels))
+
+
+def find_installer(python: Python, env: Mapping[str, str], scratch: str) -> Installer:
+    """The installer for the served Python: its own pip or uv, else a pip that can stand in."""
+    reply = ask_python(python.executable, _QUESTION, env)
+    if reply.answer is None:
+        raise CudafixError(f"{python.executable} could not say where its packages go: {reply.result.complaint}")
+    sites = tuple(dict.fromkeys([*reply.answer["sites"], *reply.answer["user"]]))
+    make_folder(f"{scratch}/tmp")
+    env = {name: value for name, value in env.items() if name not in _NOT_INHERITED}
+    env |= _PIP_SETTINGS | {"TMPDIR": f"{scratch}/tmp", "PYTHONDONTWRITEBYTECODE": "1"}
+    uv = next(filter(is_program, command_paths("uv", env)), None)
+    # uv's --prefix lays files out as in a venv, which Debian's own Python does not.
+    if uv and python.installer == "uv" and sites[0].endswith("/site-packages"):
+        return Uv((uv,), python, sites, env, scratch)
+    if own := reply.answer["pip"]:
+        pip = Pip((python.executable, "-m", "pip"), python, sites, env, scratch)
+        return pip if version(own) >= version(_OLDEST_PIP) else _with_newer_pip(pip)
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        if version(metadata.version("pip")) >= version(_OLDEST_PIP):
+            return Pip((sys.executable, "-m", "pip", "--python", python.executable), python, sites, env, scratch)
+    hint = f"Put uv on PATH, or run: {python.executable} -m ensurepip"
+    raise CudafixError(f"{python.executable} has no pip, and there is no uv", hint)
+
+
+def _with_newer_pip(old: Pip) -> Pip:
+    """A pip that the old one fetches from the user's index. It runs from its wheel, and is not installed."""
+    folder = os.path.join(old.scratch, "pip")
+    flags = ("--no-deps", "--only-binary", ":all:", "--dest", folder)
+    old.run(f"fetch pip {_OLDEST_PIP} or newer", old.command("download", *flags, f"pip>={_OLDEST_PIP}"))
+    (wheel,) = glob.glob(f"{glob.escape(folder)}/pip-*.whl")
+    return Pip((old.python.executable, f"{wheel}/pip"), old.python, old.sites, old.env, old.scratch)
+
+
+def _size_at(url: str) -> int | None:
+    """The size of the file at an address that the user's index gave; None if it will not say."""
+    from http.client import HTTPException
+    from urllib.request import Request, urlopen
+
+    try:
+        with urlopen(Request(url, method="HEAD"), timeout=10) as response:
+            return int(response.headers["Content-Length"])
+    except (OSError, HTTPException, TypeError, ValueError):
+        return None
+
+
+def _complaint(stderr: str) -> str:
+    """The installer's own account of a failure, on one line, without passwords or lists of every version."""
+    retried = re.findall(r"Retrying .* after connection broken by '(\w+)", stderr)
+    first = re.search(r"(?m)^\W*(ERROR|error|No solution found|Failed to)", stderr)
+    text = " ".join(re.sub(r"[\u00d7\u2500-\u25ff]|ERROR:", " ", stderr[first.start() if first else 0 :]).split())
+    text = re.sub(r"(?<=://)[^/@\s]+@| \(from versions: [^)]*\)", "", text)
+    if len(text) > 500:
+        text = f"{text[:250]} ... {text[-245:]}"
+    return f"the index cannot be reached ({retried[-1]}). {text}" if retried else text or "the installer gave no reason"
