@@ -40,6 +40,7 @@ class PixiOptions:
     channels: Sequence[str] = ()
     dry_run: bool = False
     install: bool = True
+    save_channel: str | None = None
 
     def __post_init__(self) -> None:
         as_typed(self)
@@ -66,8 +67,8 @@ class Applied:
         """Where it stopped before the checks: the plan's blocks that the install would not cure."""
         if self.provided is None:
             return self.plan.blocks
-        is_whole = self.provided.recipe.frameworks
-        return () if is_whole else tuple(block for block in self.plan.blocks if not block.is_installable)
+        recipe = self.provided.recipe
+        return () if recipe.frameworks else tuple(b for b in self.plan.blocks if b.consumer not in recipe.serves)
 
     def to_json(self) -> dict[str, Any]:
         report, provided = self.report or Report(()), self.provided
@@ -84,6 +85,7 @@ class Applied:
                 "prefix": provided.prefix,
                 "cuda": provided.recipe.cuda,
                 "gcc": provided.recipe.gcc,
+                "compat": provided.recipe.compat,
                 "manifest": provided.manifest.text,
             },
         }
@@ -104,14 +106,16 @@ def apply_fix(
     if pixi is None:
         return run.finish(run.check(run.plan(), None), shell)
     from cudafix.api import provision
+    from cudafix.api.pixi_wishes import read_wishes
 
-    wishes = provision.read_wishes(pixi.folder, pixi.frameworks, pixi.channels)
+    wishes = read_wishes(pixi.folder, pixi.frameworks, pixi.channels, pixi.save_channel)
     planned = run.plan()
     if pixi.dry_run:
-        return Applied(planned.plan, provided=provision.preview(planned, wishes, reporter))
-    supply = provision.provide(planned, wishes, run.env, reporter, install=pixi.install)
+        return Applied(planned.plan, provided=provision.preview(planned, wishes, run.env, reporter))
+    installs = pixi.install and not wishes.saved_channel
+    supply = provision.provide(planned, wishes, run.env, reporter, install=installs)
     with spared_by_clean(planned.request.home):
-        if not pixi.install:
+        if not installs:
             return Applied(planned.plan, provided=next(supply, None))
         # A whole environment is too large to download again on a guess.
         return run.finish(run.check_each(planned, islice(supply, 1 if wishes.frameworks else MAX_TOOLCHAINS)), shell)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from dataclasses import dataclass
+from typing import IO
 
+from cudafix.api.lacking_versions import refuse_lacking_versions
+from cudafix.api.pixi_wishes import Wishes
 from cudafix.api.plan import Environment, Planned
 from cudafix.data import fact
 from cudafix.data.tables import tables_for
-from cudafix.inputs.options import absolute, split_items
-from cudafix.install.pixi.failures import UnsolvableError
+from cudafix.install.pixi.failures import NoSpaceError, UnsolvableError
 from cudafix.install.pixi.manifest import Manifest
-from cudafix.install.pixi.program import Pixi, find_pixi, own_pixi
+from cudafix.install.pixi.program import Pixi, cache_folder, find_pixi, own_pixi
+from cudafix.install.pixi.saved_channel import save_channel
 from cudafix.install.pixi.workspace import Workspace
-from cudafix.install.space import looks_node_local
+from cudafix.install.space import looks_node_local, out_of_inodes
 from cudafix.model.digests import fingerprint
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.recipe import Recipe
@@ -23,21 +25,12 @@ from cudafix.model.record import record
 from cudafix.model.reporter import Reporter
 from cudafix.model.versions import release
 from cudafix.resolve.consumer import Consumer
-from cudafix.resolve.installable.frameworks import Framework, parse_frameworks, unfit_build
+from cudafix.resolve.installable.frameworks import unfit_build
 from cudafix.resolve.installable.recipes import recipes
 from cudafix.resolve.script.folders import unusable_character
 from cudafix.state.home import WORKSPACES
-from cudafix.state.prefixes import installed_in
-from cudafix.system.files import is_program
-
-
-@record
-class Wishes:
-    """The checked values of --dir, --with and --channel."""
-
-    folder: str | None
-    frameworks: tuple[Framework, ...]
-    channels: tuple[str, ...]
+from cudafix.state.prefixes import Installed, all_installed, installed_in
+from cudafix.system.files import is_program, is_short_of_inodes
 
 
 @record
@@ -51,85 +44,104 @@ class Provided:
     """The command that enters it without cudafix."""
 
 
-def read_wishes(folder: str | None, frameworks: Sequence[str], channels: Sequence[str]) -> Wishes:
-    if folder is not None:
-        if not folder.strip():
-            raise InputError("--dir is empty")
-        folder = os.path.realpath(absolute(folder))
-        if os.path.exists(folder) and not os.path.isdir(folder):
-            raise InputError(f"--dir {folder} is not a folder")
-    return Wishes(
-        folder, parse_frameworks(split_items(frameworks)), tuple(dict.fromkeys(map(_channel, split_items(channels))))
-    )
-
-
-def _channel(text: str) -> str:
-    if re.search(r"://[^/]*@|/t/[^/]+/|\?", text):
-        hint = "Store it with pixi auth login, and give the plain address."
-        raise InputError("--channel has a password or token in it, which would end up in the manifest", hint)
-    if text.startswith((".", "~", "/")):
-        return absolute(text)
-    if not re.fullmatch(r"[\w.-]+(?:/[\w.-]+)*|\w+://\S+", text):
-        raise InputError(f"--channel {text!r} is not a channel's name, address or folder")
-    return text
-
-
-def preview(planned: Planned, wishes: Wishes, reporter: Reporter) -> Provided | None:
-    """What would be tried first. It reads files and changes none."""
-    for recipe in _candidates(planned, wishes, reporter)[:1]:
-        workspace = _workspace(planned, wishes, recipe)
-        return Provided(recipe, workspace.folder, workspace.manifest_for(recipe, wishes.channels))
-    return None
+def preview(planned: Planned, wishes: Wishes, env: Environment, reporter: Reporter) -> Provided | None:
+    """What would be tried first. It changes no file, and asks the channel only about versions that the user named."""
+    candidates = _candidates(planned, wishes, env, reporter)
+    if not candidates:
+        return None
+    recipe = candidates[0]
+    workspace = _workspace(planned, wishes, recipe)
+    manifest = workspace.manifest_for(recipe, wishes.channels)
+    if not workspace.is_locked_for(manifest):
+        refuse_lacking_versions(planned, wishes.frameworks, manifest.channels, recipe, env, reporter)
+    return Provided(recipe, workspace.folder, manifest)
 
 
 def provide(
     planned: Planned, wishes: Wishes, env: Environment, reporter: Reporter, *, install: bool
 ) -> Iterator[Provided]:
     """Each recipe that the channel can supply, best first, locked and installed only when it is asked for."""
-    candidates = _candidates(planned, wishes, reporter)
-    if candidates and looks_node_local(folder := _workspace(planned, wishes, candidates[0]).folder, env):
+    candidates = _candidates(planned, wishes, env, reporter)
+    if not candidates:
+        return
+    folder = _workspace(planned, wishes, candidates[0]).folder
+    if looks_node_local(folder, env) and not wishes.saved_channel:
         reporter.warn(f"{folder} looks local to this node; for a cluster, give --dir a shared folder")
-
-    @cache
-    def program(channels: tuple[str, ...]) -> Pixi:
-        return find_pixi(planned.request.home, env, channels, reporter.say)
-
-    lacking: dict[str | None, str] = {}
+    supplier = _Supplier(planned, wishes, env, reporter, install)
+    lacking: set[str | None] = set()
     refusals: list[tuple[Recipe, UnsolvableError]] = []
-    supplied = False
     for recipe in (recipe for recipe in candidates if recipe.cuda not in lacking):
-        workspace = _workspace(planned, wishes, recipe)
         try:
-            with workspace.turn(reporter.say) as log, workspace.restored_on_failure():
-                manifest = workspace.manifest_for(recipe, wishes.channels)
-                installed = found = workspace.up_to_date(manifest)
-                if installed:
-                    reporter.say(f"{recipe.label}: already installed in {installed.prefix}")
-                else:
-                    pixi = program(manifest.channels)
-                    if install and not supplied and workspace.would_replace(manifest):
-                        reporter.warn(f"this changes {workspace.folder} in place, under the scripts that use it")
-                    reporter.say(f"Solving for {recipe.label}")
-                    packages = workspace.lock(pixi, manifest, recipe.platform, log)
-                    if unfit := unfit_build(recipe, packages, tables_for(planned.request.settings)):
-                        raise UnsolvableError(unfit, lacks="build")
-                    installed = (
-                        workspace.install(pixi, manifest, recipe, packages, log, reporter.say) if install else None
-                    )
+            provided, was_there = supplier.supply(recipe)
         except UnsolvableError as error:
             reporter.say("  the channel cannot supply that")
             refusals.append((recipe, error))
             if error.lacks != "compiler":
-                lacking[recipe.cuda] = error.message
+                lacking.add(recipe.cuda)
             continue
-        supplied = True
-        command = own if is_program(own := own_pixi(workspace.home)) else "pixi"
-        yield Provided(recipe, workspace.folder, manifest, installed.prefix if installed else None, command)
-        if found and wishes.folder:
+        yield provided
+        if was_there and wishes.folder:
             # Scripts and jobs may rely on it, so another recipe is not tried over it on a guess.
             return
-    if refusals and not supplied:
+    if not supplier.has_supplied:
+        refuse_lacking_versions(planned, wishes.frameworks, wishes.channels, candidates[0], env, reporter)
         raise BlockedError(f"the channel has nothing that fits ({len(refusals)} tried)", _most_telling(refusals))
+
+
+@dataclass
+class _Supplier:
+    planned: Planned
+    wishes: Wishes
+    env: Environment
+    reporter: Reporter
+    install: bool
+    pixi: Pixi | None = None
+    has_supplied: bool = False
+
+    def supply(self, recipe: Recipe) -> tuple[Provided, bool]:
+        """The recipe, less the optional packages that the channel lacks, and whether it was installed already."""
+        workspace = _workspace(self.planned, self.wishes, recipe)
+        try:
+            with workspace.turn(self.reporter.say) as log, workspace.restored_on_failure():
+                manifest = workspace.manifest_for(recipe, self.wishes.channels)
+                found = None if self.wishes.saved_channel else workspace.up_to_date(manifest)
+                installed = found or self._make(workspace, manifest, recipe, log)
+        except UnsolvableError as error:
+            if not (absent := set(error.absent) & set(recipe.optional)):
+                raise
+            self.reporter.say(f"  the channel has no {', '.join(sorted(absent))} for it, which it can do without")
+            return self.supply(recipe.without(absent))
+        except NoSpaceError as error:
+            folders = (cache_folder(workspace.home, self.env), workspace.folder, workspace.home)
+            raise next(map(out_of_inodes, filter(is_short_of_inodes, folders)), error) from None
+        recipe = recipe.without(manifest.lacks)
+        if found:
+            self.reporter.say(f"{recipe.label}: already installed in {found.prefix}")
+        if manifest.lacks:
+            self.reporter.note(f"it is used as it is; a new --dir would also get {', '.join(manifest.lacks)}")
+        if recipe.compat:
+            self.reporter.warn(
+                "pixi.toml cannot tell one driver from another: only the script has forward compatibility"
+            )
+        self.has_supplied = True
+        command = own if is_program(own := own_pixi(workspace.home)) else "pixi"
+        return Provided(recipe, workspace.folder, manifest, installed.prefix if installed else None, command), bool(
+            found
+        )
+
+    def _make(self, workspace: Workspace, manifest: Manifest, recipe: Recipe, log: IO[bytes]) -> Installed | None:
+        """Lock the manifest, and then save or install its packages, as asked."""
+        say = self.reporter.say
+        pixi = self.pixi = self.pixi or find_pixi(workspace.home, self.env, manifest.channels, say)
+        if self.install and not self.has_supplied and workspace.would_replace(manifest):
+            self.reporter.warn(f"this changes {workspace.folder} in place, under the scripts that use it")
+        say(f"Solving for {recipe.label}")
+        packages = workspace.lock(pixi, manifest, recipe.platform, log)
+        if unfit := unfit_build(recipe, packages, tables_for(self.planned.request.settings)):
+            raise UnsolvableError(unfit, lacks="build")
+        if self.wishes.saved_channel:
+            save_channel(self.wishes.saved_channel, recipe, packages, manifest.channels, self.env, say)
+        return workspace.install(pixi, manifest, recipe, packages, log, say) if self.install else None
 
 
 def _most_telling(refusals: Sequence[tuple[Recipe, UnsolvableError]]) -> str:
@@ -138,11 +150,18 @@ def _most_telling(refusals: Sequence[tuple[Recipe, UnsolvableError]]) -> str:
     return f"{recipe.label}: {error.message}"
 
 
-def _candidates(planned: Planned, wishes: Wishes, reporter: Reporter) -> list[Recipe]:
+def _candidates(planned: Planned, wishes: Wishes, env: Environment, reporter: Reporter) -> list[Recipe]:
     """The recipes to try, with what is proven or already locked first, so that a second run needs no network."""
-    found = recipes(planned.host, planned.request, wishes.frameworks)
-    if not (found and found[0].cuda):
+    found = recipes(planned.host, planned.request, wishes.frameworks, names_channels=bool(wishes.channels))
+    if wishes.saved_channel:
+        # The other machine may have no toolkit or compiler of its own.
+        found = [recipe for recipe in found if recipe.cuda and recipe.gcc] or found
+    if not found:
+        refuse_lacking_versions(planned, wishes.frameworks, wishes.channels, None, env, reporter)
+    if not any(recipe.cuda for recipe in found):
         reporter.say(_why_no_toolkit(planned))
+    if wishes.saved_channel and not found:
+        raise BlockedError("there is nothing to save for this target", "See: cudafix plan")
     proven = {part for one in planned.request.outcomes if one.proven for part in (one.toolkit, one.compiler) if part}
 
     def rank(recipe: Recipe) -> tuple[bool, bool]:
@@ -170,13 +189,21 @@ def _why_no_toolkit(planned: Planned) -> str:
 
 
 def _workspace(planned: Planned, wishes: Wishes, recipe: Recipe) -> Workspace:
-    """Where a recipe goes. The default is named by its manifest, so that no later run changes what a job uses."""
+    """Where a recipe goes: --dir, else an installed environment of ours that serves it, else a new folder.
+
+    That is named by its manifest, so that no later run changes what a job uses.
+    """
     home, folder = planned.request.home, wishes.folder
     if folder is None:
+        ours = os.path.join(os.path.realpath(home), WORKSPACES)
+        for installed in all_installed(home).values():
+            workspace = Workspace(home, installed.folder)
+            if os.path.dirname(installed.folder) == ours and workspace.serving(recipe, wishes.channels):
+                return workspace
         kind = "-".join(recipe.frameworks) or (f"cuda-{recipe.cuda}" if recipe.cuda else "compiler")
         wanted = (recipe.requirements, recipe.variables, recipe.glibc, wishes.channels)
         name = f"{kind}-{fingerprint(*wanted, length=12)}"
-        folder = os.path.join(os.path.realpath(home), WORKSPACES, name)
+        folder = os.path.join(ours, name)
     if character := unusable_character(folder, Consumer.forbidden_characters + " \t'"):
         hint = "Give --dir a folder with a plain name."
         raise InputError(f"{folder} has {character!r} in its path, which conda's compilers cannot take", hint)

@@ -118,3 +118,14 @@ def _chain(records: bytes, layout: struct.Struct, at: int) -> Iterator[tuple[int
             return
         at += step
     raise Malformed("is damaged: its list of symbol versions has no end")
+
+
+def read_note(file: Span, section: bytes) -> bytes | None:
+    """The content of the first note in the section of that name; None if there is no such section."""
+    table, names = _section_table(file)
+    for name, _, offset, size, _ in _SECTION.iter_unpack(table):
+        if names.startswith(section + b"\0", name):
+            note = file.part(offset, size, "note")
+            owner_size, content_size = note.unpack(struct.Struct("<II4x"), 0, "note")
+            return note.read(12 + (owner_size + 3) // 4 * 4, content_size, "note")
+    return None

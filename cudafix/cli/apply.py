@@ -15,12 +15,13 @@ from cudafix.cli.report_text import report_lines
 from cudafix.cli.verify import RequireGpu, Timeout
 from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.emit.calling_shell import choose_shell
-from cudafix.inputs.options import Options
+from cudafix.inputs.options import Options, absolute
 from cudafix.model.errors import InputError
-from cudafix.model.fix import APPLY_PIXI
+from cudafix.model.fix import APPLY_PIXI, Fix
 from cudafix.verify import VerifyOptions
 
 _WITH = f"Install a new Python with one of {', '.join(FRAMEWORKS)}, as in torch==2.10. Repeatable."
+_SAVE = "Save the packages and pixi in DIR, for --channel on a machine with no network, and install nothing."
 _LIGHT = "Leave torch's headers out of the test build: seconds, not minutes, and it proves less."
 
 
@@ -35,6 +36,7 @@ def apply(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the manifest and change nothing.")] = False,
     no_install: Annotated[bool, Option("--no-install", help="Stop after writing the lock files.")] = False,
+    save_channel: Annotated[str | None, Option("--save-channel", metavar="DIR", help=_SAVE)] = None,
     light: Annotated[bool, Option("--light", help=_LIGHT)] = False,
     shell: Annotated[str | None, Option(metavar="sh|fish|csh", help="The script's. Default: the caller's.")] = None,
     require_gpu: RequireGpu = False,
@@ -43,11 +45,16 @@ def apply(
 ) -> int:
     """Plan, emit and verify, trying the next set until one is proven. With --pixi, install one first."""
     install = PixiOptions(
-        folder=folder, frameworks=frameworks or (), channels=channels or (), dry_run=dry_run, install=not no_install
+        folder=folder,
+        frameworks=frameworks or (),
+        channels=channels or (),
+        dry_run=dry_run,
+        install=not no_install,
+        save_channel=save_channel,
     )
     if not pixi and install != PixiOptions():
         hint = "Add --pixi. To see what apply alone would pick: cudafix plan"
-        raise InputError("--dir, --with, --channel, --dry-run and --no-install go with --pixi", hint)
+        raise InputError("--dir, --with, --channel, --dry-run, --no-install and --save-channel go with --pixi", hint)
     if frameworks and options.python:
         raise InputError("--with installs a Python of its own, so it cannot serve --python", "Drop one of the two.")
     dialect = choose_shell(shell)
@@ -60,8 +67,19 @@ def apply(
         sys.stdout.write(applied.provided.manifest.text)
         tell(*block_lines(applied.still_blocked))
     else:
-        show(*_result_lines(applied, options))
+        show(*(_saved_lines(applied, options, install) if save_channel else _result_lines(applied, options)))
     return applied.exit_status
+
+
+def _saved_lines(applied: Applied, options: Options, install: PixiOptions) -> Iterator[str]:
+    assert applied.provided and install.save_channel
+    folder = absolute(install.save_channel)
+    frameworks = (word for name in install.frameworks for word in ("--with", name))
+    command = Fix.command("pixi", "cudafix", "apply", "--pixi", "--channel", folder, *frameworks)
+    yield f"Target  {target_text(applied.plan.target)}"
+    yield f"Saved   {applied.provided.recipe.label}, and pixi, in {folder}"
+    yield from block_lines(applied.still_blocked)
+    yield from ("", f"Copy it to the machine with no network, and run there:  {suggested(command, options)}")
 
 
 def _result_lines(applied: Applied, options: Options) -> Iterator[str]:

@@ -29,8 +29,8 @@ def inspect(
 
 def _lines(inspection: Inspection, what: str) -> Iterator[str]:
     target = inspection.target
-    driver = f"driver {target.driver or 'unknown'}" + (f" (CUDA {target.cuda})" if target.cuda else "")
-    yield f"Target: {', '.join(f'sm_{sm}' for sm in target.sms) or 'GPU unknown'}; {driver}; from {target.origin}"
+    gpus = ", ".join(f"sm_{sm}" for sm in target.sms) or "GPU unknown"
+    yield f"Target: {gpus}; {target.driver_text}; from {target.origin}"
     for file in inspection.files:
         yield from ("", file.binary.path, *table([*_contents(file.binary), *_verdicts(file)]))
     if not inspection.files:

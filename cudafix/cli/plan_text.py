@@ -40,12 +40,11 @@ def has_own_fix(finding: Finding, plan: Plan) -> bool:
 
 
 def target_text(target: Target) -> str:
-    driver = f"driver {target.driver or 'unknown'}" + (f" (CUDA {target.cuda})" if target.cuda else "")
     names = Counter(
         gpu.name if f"sm_{gpu.sm}" == gpu.name else f"{gpu.name} (sm_{gpu.sm or '?'})" for gpu in target.gpus
     )
     gpus = ", ".join(name if count == 1 else f"{count} x {name}" for name, count in names.items())
-    return f"{driver}, {gpus or 'GPU unknown'}; from {target.origin}"
+    return f"{target.driver_text}, {gpus or 'GPU unknown'}; from {target.origin}"
 
 
 def block_lines(blocks: Sequence[Block]) -> Iterator[str]:
@@ -105,7 +104,7 @@ def _changes(plan: Plan) -> list[tuple[str, str]]:
 
 def _path_edits(plan: Plan, name: str) -> Iterator[str]:
     before = path_entries({name: plan.changes[name] or ""}, name)
-    for setting in (setting for setting in plan.settings if setting.name == name):
+    for setting in (setting for setting in (*plan.settings, *plan.target.edits_here) if setting.name == name):
         if isinstance(setting, Prepend):
             yield f"+ {setting.entry}" + (" (moved to the front)" if setting.entry in before else "")
         elif isinstance(setting, Insert):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, groupby
 
 from cudafix.emit import deliver, prepare, refuse_unless_file
-from cudafix.emit.shells import comment, header
+from cudafix.emit.shells import comment, compat_call, header
 from cudafix.model.digests import digest
 from cudafix.model.environment import Assign, DropFlag, Edit, Insert, Prepend, Remove
 from cudafix.model.errors import InputError
@@ -47,6 +47,10 @@ class _Language:
         for whys, group in groupby(edits.values(), key=lambda same: list(dict.fromkeys(edit.why for edit in same))):
             calls = [self._line(*call) for same_name in group for call in _calls(same_name)]
             lines += [*map(self._comment, whys), *calls, ""]
+        if plan.target.compat:
+            why, call = compat_call(plan.target.compat)
+            functions = render(f"modulefile/compat{os.path.splitext(self.template)[1]}")
+            lines += [functions, self._comment(why), self._line(*call)]
         values = {
             "HEADER": "\n".join(map(self._comment, header(plan))),
             "SUMMARY": self.quote(summary(plan)),

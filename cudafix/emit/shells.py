@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from cudafix.data.libraries import SHADOWED
+from cudafix.model.driver import ForwardCompat
 from cudafix.model.environment import Assign, DropFlag, Edit, Insert, Prepend, Remove
 from cudafix.model.libraries import stem
 from cudafix.model.plan import Plan
@@ -31,6 +32,17 @@ def header(plan: Plan) -> list[str]:
         f"Target: driver {target.driver or 'unknown'}, {gpus}.",
         *([f"Python: {plan.python.executable}"] if plan.python else []),
     ]
+
+
+def compat_call(compat: ForwardCompat) -> tuple[str, list[str]]:
+    """Why, and the call by which, a script or modulefile uses forward compatibility where it serves."""
+    why = f"forward compatibility for CUDA {compat.cuda}, only on a machine whose driver and GPUs it serves"
+    where = (" ".join(map(str, compat.branches)), ":".join(dict.fromkeys(compat.witnesses)), *compat.models_left_out)
+    return why, ["prepend_for_driver", "LD_LIBRARY_PATH", compat.folder, *where]
+
+
+def _function_files(plan: Plan) -> tuple[str, ...]:
+    return (*SHELL_FUNCTIONS, "shell/compat.sh") if plan.target.compat else SHELL_FUNCTIONS
 
 
 def _could_shadow_wheels(plan: Plan) -> bool:
@@ -67,14 +79,14 @@ class Shell:
     def quote(self, text: str) -> str:
         raise NotImplementedError
 
-    def machinery(self) -> dict[str, str]:
+    def machinery(self, plan: Plan) -> dict[str, str]:
         """The template's other values. Shells unlike sh hand each change to /bin/sh."""
-        parts = (*SHELL_FUNCTIONS, f"shell/report-{self.name}.sh", "shell/bridge.sh")
+        parts = (*_function_files(plan), f"shell/report-{self.name}.sh", "shell/bridge.sh")
         return {"BRIDGE": self.quote("".join(map(render, parts)))}
 
     def script(self, plan: Plan) -> str:
         settings = "\n".join(line and self.indent + line for line in self._lines(plan)).rstrip()
-        values = {"HEADER": "\n".join(map(comment, header(plan))), "SETTINGS": settings, **self.machinery()}
+        values = {"HEADER": "\n".join(map(comment, header(plan))), "SETTINGS": settings, **self.machinery(plan)}
         return render(f"shell/activate.{self.name}", values)
 
     def _lines(self, plan: Plan) -> Iterator[str]:
@@ -82,6 +94,9 @@ class Shell:
             yield comment(why)
             yield from (self._line(_call(setting)) for setting in settings)
             yield ""
+        if plan.target.compat:
+            why, call = compat_call(plan.target.compat)
+            yield from (comment(why), self._line(call), "")
         programs = (plan.toolkit and plan.toolkit.nvcc, plan.env.get("CUDACXX"), plan.env.get("CC"))
         if needed := list(dict.fromkeys(path for path in programs if isinstance(path, str))):
             yield comment("warns if the toolkit or the compiler is gone")
@@ -101,8 +116,8 @@ class Sh(Shell):
     def quote(self, text: str) -> str:
         return shlex.quote(text)
 
-    def machinery(self) -> dict[str, str]:
-        functions = "".join(map(render, (*SHELL_FUNCTIONS, "shell/driver.sh"))).rstrip()
+    def machinery(self, plan: Plan) -> dict[str, str]:
+        functions = "".join(map(render, (*_function_files(plan), "shell/driver.sh"))).rstrip()
         names = re.findall(r"^(\w+)\(\)", functions, re.MULTILINE)
         variables = sorted(set(re.findall(r"(_cudafix_\w+)=", functions)))
         return {"FUNCTIONS": functions, "FUNCTION_NAMES": _wrapped(names), "VARIABLE_NAMES": _wrapped(variables)}

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import field
 from typing import Literal
 
 from cudafix.model.arch import Arch, ArchText
+from cudafix.model.json_records import UNLISTED
 from cudafix.model.record import record
 from cudafix.model.versions import VersionText
 
@@ -61,10 +63,27 @@ class DriverLibrary:
     """Every path by which the loader could reach this file."""
     companions: tuple[str, ...] = ()
     """The driver's libraries in the same folder, which libcuda loads by name."""
+    branches: tuple[int, ...] = ()
+    """For a compat one: the branches of the kernel's driver that its own note names."""
 
     @property
     def works(self) -> bool:
         return self.status == CUDA_SUCCESS
+
+
+@record
+class ForwardCompat:
+    """A libcuda newer than the kernel's driver. The script uses it only on a machine that it serves."""
+
+    folder: str
+    cuda: str
+    branches: tuple[int, ...]
+    """Those of the kernel's driver that it serves."""
+    serves_here: bool = False
+    models_left_out: tuple[str, ...] = field(default=(), metadata=UNLISTED)
+    """Parts of the names of the GPUs that it would fail on."""
+    witnesses: tuple[str, ...] = field(default=(), metadata=UNLISTED)
+    """Files that show a served driver, for machines whose kernel does not tell its version."""
 
 
 @record
@@ -75,6 +94,8 @@ class Driver:
     cuda: VersionText | None = None
     gpus: tuple[Gpu, ...] = ()
     libraries: tuple[DriverLibrary, ...] = ()
+    witness: str | None = None
+    """If the kernel does not tell the version, as in some sandboxes: a file that only this version has."""
 
     @property
     def has_device(self) -> bool:

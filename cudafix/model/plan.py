@@ -6,8 +6,8 @@ from dataclasses import field
 from typing import Any, Literal
 
 from cudafix.model.arch import Arch
-from cudafix.model.driver import Gpu
-from cudafix.model.environment import Edit
+from cudafix.model.driver import ForwardCompat, Gpu
+from cudafix.model.environment import Edit, Prepend
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_OK
 from cudafix.model.finding import Block, Finding, Rejection
 from cudafix.model.json_records import SCHEMA, to_json
@@ -44,6 +44,20 @@ class Target:
     nodes: tuple[NodeSummary, ...] = ()
     not_probed: dict[str, str] = field(default_factory=dict)
     """The kinds of node that were asked for and are not covered, and why."""
+    compat: ForwardCompat | None = None
+    """The forward-compatibility libcuda that `cuda` counts on."""
+
+    @property
+    def driver_text(self) -> str:
+        how = " by forward compatibility" if self.compat else ""
+        return f"driver {self.driver or 'unknown'}" + (f" (CUDA {self.cuda}{how})" if self.cuda else "")
+
+    @property
+    def edits_here(self) -> tuple[Edit, ...]:
+        """What the script adds to its settings when this machine sources it."""
+        if self.compat and self.compat.serves_here:
+            return (Prepend("LD_LIBRARY_PATH", self.compat.folder, "forward compatibility"),)
+        return ()
 
     @property
     def sms(self) -> tuple[int, ...]:

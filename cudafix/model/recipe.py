@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import replace
+
 from cudafix.model.record import record
+
+COMPAT_PACKAGE = "cuda-compat-impl"
 
 
 @record
@@ -29,10 +34,24 @@ class Recipe:
     frameworks: tuple[str, ...] = ()
     """With any, the environment has its own Python."""
     sms: tuple[int, ...] = ()
+    optional: tuple[str, ...] = ()
+    """The requirements, by name, that nothing asked for needs: a channel or an older environment may lack them."""
+    compat: str | None = None
+    """The CUDA release of its forward-compatibility libcuda."""
+    serves: tuple[str, ...] = ()
+    """The consumers that it is meant for."""
+
+    def without(self, names: Collection[str]) -> Recipe:
+        kept = tuple(requirement for requirement in self.requirements if requirement.name not in names)
+        optional = tuple(name for name in self.optional if name not in names)
+        return replace(
+            self, requirements=kept, optional=optional, compat=None if COMPAT_PACKAGE in names else self.compat
+        )
 
     @property
     def label(self) -> str:
         parts = [*self.frameworks, self.cuda and f"CUDA {self.cuda}", self.gcc and f"gcc {self.gcc}"]
+        parts.append(self.compat and f"forward compatibility {self.compat}")
         return ", ".join(filter(None, parts)) or "ninja"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import field
 
 from cudafix.model.cluster import Slurm
-from cudafix.model.driver import Gpu
+from cudafix.model.driver import DriverLibrary, Gpu
 from cudafix.model.fix import Flags
 from cudafix.model.host import Host
 from cudafix.model.libraries import Need
@@ -65,6 +65,10 @@ class Request:
     force_arch: bool = False
     outcomes: tuple[Outcome, ...] = ()
     prefer: Preference | None = None
+    compat: DriverLibrary | None = None
+    """A forward-compatibility libcuda to plan with. The resolver tries each that there is."""
+    search: tuple[str, ...] = ()
+    """The folders of --search."""
     installed_prefixes: tuple[str, ...] = ()
     """Folders that cudafix installed into, taken to exist on every node."""
     preferred_toolkits: tuple[str, ...] = ()

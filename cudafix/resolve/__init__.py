@@ -21,8 +21,9 @@ from cudafix.resolve.consumers import in_scope
 from cudafix.resolve.context import Context
 from cudafix.resolve.findings import diagnose
 from cudafix.resolve.records import Selection
+from cudafix.resolve.rules.archs import driver_reads_ptx
+from cudafix.resolve.rules.forward_compat import is_installed_by_us, present_compat_libraries
 from cudafix.resolve.script.compose import compose_script
-from cudafix.resolve.target import compat_libraries
 
 NO_TOOLKIT = Finding.of(
     "nvcc-not-installed",
@@ -46,26 +47,37 @@ def resolve(host: Host, request: Request) -> Plan:
 
 
 def _best_plan(base: Context, scope: Sequence[Consumer]) -> Plan:
-    """The plan with the driver in use, or with a forward-compatibility one if that serves more consumers."""
-    plans = [_plan(base, scope)]
-    if plans[0].blocks:
-        for library in compat_libraries(base.host, base.target):
-            plans.append(_plan(Context.of(base.host, base.request, base.env, library), scope))
-    return min(plans, key=lambda plan: len(plan.blocks))
+    """The plan with the driver in use, or with a forward-compatibility one if that serves more.
+
+    One that cudafix installed with the picked toolkit is there to read that toolkit's PTX, and is used too.
+    """
+    best = _plan(base, scope)
+    for library in present_compat_libraries(base.host, base.request, base.target):
+        toolkit = best.toolkit
+        came_with_toolkit = (
+            toolkit and is_installed_by_us(library, base.request) and library.path.startswith(toolkit.root)
+        )
+        is_wanted = toolkit and came_with_toolkit and driver_reads_ptx(base, toolkit.version) is False
+        if best.blocks or is_wanted:
+            plan = _plan(Context.of(base.host, replace(base.request, compat=library), base.env), scope)
+            if len(plan.blocks) < len(best.blocks) or (is_wanted and len(plan.blocks) == len(best.blocks)):
+                best = plan
+    return best
 
 
 def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
     host = context.host
     selection, blocks = choose_set(context, scope)
     script = compose_script(context, selection)
-    after = after_sourcing(host.env, script.settings)
+    edits = [*script.settings, *context.target.edits_here]
+    after = after_sourcing(host.env, edits)
     # A flag variable with no -ccbin to drop or add stays as it is.
     untouched = {
         setting.name
         for setting in script.settings
         if isinstance(setting, HostCompilerFlag) and setting.name not in {*context.env, *after}
     }
-    env = {setting.name: after.get(setting.name) for setting in script.settings if setting.name not in untouched}
+    env = {setting.name: after.get(setting.name) for setting in edits if setting.name not in untouched}
     blocked = {block.consumer for block in blocks}
     return Plan(
         consumers={consumer.name: "blocked" if consumer.name in blocked else "ready" for consumer in scope},
@@ -80,11 +92,17 @@ def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
         env=env,
         changes={name: host.env.get(name) for name, value in env.items() if host.env.get(name) != value},
         left_unset=script.left_unset,
-        findings=diagnose(Context.of(host, context.request, host.env), scope, selection, blocks),
+        findings=diagnose(_standing(context), scope, selection, blocks),
         blocks=blocks,
         rejections=rejections(context, scope, selection),
         oldest_driver=_oldest_driver(context, selection),
     )
+
+
+def _standing(context: Context) -> Context:
+    """The environment as it stands, where this machine has forward compatibility only if its loader finds that."""
+    request = replace(context.request, compat=None) if context.target.local else context.request
+    return Context.of(context.host, request, context.host.env)
 
 
 def _oldest_driver(context: Context, selection: Selection) -> int | None:

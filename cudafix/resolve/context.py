@@ -37,8 +37,8 @@ class Context:
     """The candidates are not installed yet, so no node can be expected to have them."""
 
     @classmethod
-    def of(cls, host: Host, request: Request, env: Mapping[str, str], libcuda: DriverLibrary | None = None) -> Context:
-        libcuda = libcuda or driver_in_use(host, env)
+    def of(cls, host: Host, request: Request, env: Mapping[str, str]) -> Context:
+        libcuda = driver_in_use(host, env)
         target = target_of(host, request, libcuda)
         return cls(host, request, env, target, libcuda if target.local else None)
 
@@ -128,6 +128,9 @@ class Context:
 
 def libcuda_everywhere(context: Context) -> str | None:
     """The path of a working libcuda that is the same on every machine of the target."""
+    if context.target.compat:
+        # Which one is loaded is decided when the script is sourced.
+        return None
     if context.libcuda:
         return context.libcuda.path
     # Nothing is loaded because a file says so: only nodes that cudafix probed itself are believed.

@@ -11,6 +11,7 @@ from cudafix.model.libraries import first_library
 from cudafix.model.plan import NodeSummary, Target
 from cudafix.model.request import Node, Request
 from cudafix.model.versions import version
+from cudafix.resolve.rules.forward_compat import with_compat
 
 
 def driver_in_use(host: Host, env: Mapping[str, str]) -> DriverLibrary | None:
@@ -19,16 +20,6 @@ def driver_in_use(host: Host, env: Mapping[str, str]) -> DriverLibrary | None:
     reached.append(host.loader.from_system("libcuda.so.1"))
     libraries = (host.driver.library_at(library.path) for library in reached if library)
     return next((library for library in libraries if library and library.works), host.driver.working_library)
-
-
-def compat_libraries(host: Host, target: Target) -> list[DriverLibrary]:
-    """Those that cuInit accepts on this GPU and that support more than the driver in use, oldest first."""
-    cuda = target.cuda
-    if not (target.local and cuda):
-        return []
-    usable = [lib for lib in host.driver.libraries if lib.kind == "compat" and lib.works]
-    newer = [library for library in usable if version(library.cuda or "0") > version(cuda)]
-    return sorted(newer, key=lambda library: version(library.cuda or "0"))
 
 
 def target_of(host: Host, request: Request, libcuda: DriverLibrary | None) -> Target:
@@ -42,11 +33,14 @@ def target_of(host: Host, request: Request, libcuda: DriverLibrary | None) -> Ta
     }
     if request.driver:
         driver, cuda = request.driver, tables_for(request.settings).cuda_of_driver(request.driver)
-    elif local and libcuda and libcuda.cuda:
+    elif local and libcuda and libcuda.cuda and libcuda.kind == "driver":
         cuda = libcuda.cuda
     glibc = _oldest(machine.system.glibc for machine in machines)
     nodes = tuple(map(_summary, request.nodes))
-    return Target(driver, cuda, gpus, glibc, local, request.target_origin or _origin(request), nodes, request.unprobed)
+    origin = request.target_origin or _origin(request)
+    target = Target(driver, cuda, gpus, glibc, local, origin, nodes, request.unprobed)
+    compat = request.compat or (libcuda if local and libcuda and libcuda.kind == "compat" else None)
+    return with_compat(target, host, request, compat) if compat else target
 
 
 def _summary(node: Node) -> NodeSummary:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -65,7 +66,24 @@ def writing(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         hint = "Free some space, or name a folder that you can write to (CUDAFIX_HOME moves cudafix's own)."
-        raise CudafixError(f"cannot write {path}: {error.strerror or error}", hint) from None
+        cause = error.strerror or error
+        if error.errno == errno.ENOSPC and is_short_of_inodes(path):
+            cause = "its file system has run out of inodes"
+        raise CudafixError(f"cannot write {path}: {cause}", hint) from None
+
+
+def nearest_existing(path: str) -> str:
+    """The path, or else the innermost of its folders that exists."""
+    return path if os.path.exists(path) else nearest_existing(os.path.dirname(os.path.abspath(path)))
+
+
+def is_short_of_inodes(path: str) -> bool:
+    """Whether the path's file system has used up over half of its inodes, and a greater share than of its space.
+
+    Both shortages give the same error, and by now the failed work may have freed some of either.
+    """
+    status = os.statvfs(nearest_existing(path))
+    return status.f_favail < status.f_files * min(0.5, status.f_bavail / (status.f_blocks or 1))
 
 
 def make_folder(path: str) -> None:

@@ -44,7 +44,7 @@ def test_numba_ptx_with_the_nvvm_inside_the_conda_environment():
     own = OwnParts(conda_nvvm=Library("/venv/nvvm/lib64/libnvvm.so.4", "12.8.93"), conda_libdevice="/venv/nvvm/x.bc")
     (block,) = plan(replace(host, python=replace(host.python, kind="conda", own_parts=own))).blocks
     assert (block.consumer, block.cause) == ("numba", "ptx-too-new-for-driver") and "outranks" in block.headline
-    assert block.fix == "conda install -p /venv -c conda-forge cuda-version=12.2 cuda-nvcc-impl cuda-nvrtc"
+    assert block.fix.endswith("or: conda install -p /venv -c conda-forge cuda-version=12.2 cuda-nvcc-impl cuda-nvrtc")
 
 
 def test_no_kernel_image():

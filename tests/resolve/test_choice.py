@@ -163,7 +163,7 @@ def test_no_toolkit_beside_a_working_torch_is_only_a_note_unless_asked_for():
 )
 def test_a_pin_that_breaks_a_rule_blocks_with_the_reason(pins, cause):
     (block,) = plan(host(ALL, COMPILERS, driver=driver("535.183.01")), **pins).blocks
-    assert block.cause == cause and block.fix.startswith("drop the pin")
+    assert block.cause == cause and block.fix.rpartition("or: ")[2].startswith("drop the pin")
 
 
 def test_nodes_get_the_oldest_driver_every_gpu_and_only_the_parts_on_all():

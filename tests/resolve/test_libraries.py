@@ -91,7 +91,7 @@ def test_a_compat_driver_is_used_only_when_needed_and_working(cuda, status, used
     compat = DriverLibrary("/cuda/compat/libcuda.so.1", "compat", "580.95.05", "13.0", status)
     old = driver("535.183.01")
     made = plan(host(python=python(torch(cuda=cuda)), driver=replace(old, libraries=(*old.libraries, compat))))
-    assert (folder(made, "runtime").get("libcuda.so.1") == compat.path) is used
+    assert (made.env.get("LD_LIBRARY_PATH") == "/cuda/compat") is used and not folder(made, "runtime")
     assert (made.consumers["torch"] == "blocked") is (status == 804)
 
 

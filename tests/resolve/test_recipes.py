@@ -71,8 +71,8 @@ def test_a_gcc_that_would_fail_on_torchs_pybind11_is_installed_last():
 
 
 def test_a_torch_that_cannot_run_puts_no_constraint_on_nvcc():
-    host = hosts.host(python=hosts.python(hosts.torch("2.14.1", "13.0")), driver=hosts.driver("535.183.01"))
-    assert choices(host)[0].cuda == "12.2" and choices(host, consumers=("torch-ext",)) == []
+    host = hosts.host(python=hosts.python(hosts.torch("2.14.1", "13.0")), driver=hosts.driver("530.30.02"))
+    assert choices(host)[0].cuda == "12.1" and choices(host, consumers=("torch-ext",)) == []
 
 
 def test_pins_keep_their_patch_level():
@@ -114,7 +114,8 @@ def test_frameworks_get_cuda_builds_of_the_drivers_major():
 def test_the_pip_command_names_a_wheel_that_runs(driver, gpu, python, wheel):
     served = hosts.python(hosts.torch("2.14.1", "13.0", "75 80 86 90 100 120"), version=python)
     fix = hosts.plan(hosts.host(python=served, driver=hosts.driver(driver, gpu))).blocks[0].fix
-    assert fix.startswith(f"/venv/bin/python -m pip install 'torch=={wheel}.*'" if wheel else "cudafix")
+    downgrade = fix.rpartition("or: ")[2]
+    assert downgrade.startswith(f"/venv/bin/python -m pip install 'torch=={wheel}.*'" if wheel else "cudafix")
     assert fix.endswith("cudafix apply --pixi --with torch") == (driver > "525")
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
+from cudafix.install.space import MAKE_ROOM
 from cudafix.model.errors import CudafixError
 
 Lack = Literal["build", "compiler", "cuda", "package"]
@@ -17,7 +19,7 @@ _NETWORK = (
 )
 # The first that matches decides.
 _KINDS = (
-    (r"No space left|[Qq]uota exceeded", "the disk is full", f"Free some space or give --dir another folder, {_AGAIN}"),
+    (r"[Qq]uota exceeded", "the disk is full, by your quota of space or of files", f"{MAKE_ROOM}, {_AGAIN}"),
     (
         r"invalid peer certificate|builder error",
         "the channel's certificate is not trusted",
@@ -26,7 +28,7 @@ _KINDS = (
     (
         _NETWORK,
         "the channel cannot be reached",
-        f"Use a machine with network, set https_proxy or name a mirror with --channel, {_AGAIN}",
+        f"Set https_proxy, or give --channel a mirror or a folder that --save-channel filled elsewhere, {_AGAIN}",
     ),
 )
 
@@ -34,9 +36,15 @@ _KINDS = (
 class UnsolvableError(CudafixError):
     """The channel has no packages that satisfy the manifest."""
 
-    def __init__(self, reason: str, *, lacks: Lack = "package") -> None:
+    def __init__(self, reason: str, *, lacks: Lack = "package", absent: Sequence[str] = ()) -> None:
         super().__init__(reason)
         self.lacks = lacks
+        self.absent = absent
+        """The packages of which the channel has no fitting version."""
+
+
+class NoSpaceError(CudafixError):
+    """A file system has run out of space or of inodes; pixi does not say which."""
 
 
 def failure(doing: str, output: str, environment: str | None = None) -> CudafixError:
@@ -52,8 +60,13 @@ def failure(doing: str, output: str, environment: str | None = None) -> CudafixE
         reason = _shortened(re.sub(r"(?: \| \S+){3,}", " | ...", unsolved[1]))
         whose = re.search(r"environment '([^']*)'", flat)
         if whose is None or environment in (whose[1], None):
-            return UnsolvableError(reason, lacks=_lack(unsolved[1]))
+            absent = re.findall(
+                r"No candidates were found for ([\w.-]*\w)|([\w.-]+) \S+ cannot be installed", unsolved[1]
+            )
+            return UnsolvableError(reason, lacks=_lack(unsolved[1]), absent=["".join(names) for names in absent])
         return CudafixError(f"cannot {doing}: the manifest's own environment {whose[1]} does not solve: {reason}")
+    if "No space left" in flat:
+        return NoSpaceError(f"cannot {doing}: the disk is full ({_last_cause(flat)})", f"{MAKE_ROOM}, {_AGAIN}")
     for pattern, cause, hint in _KINDS:
         if re.search(pattern, flat):
             return CudafixError(f"cannot {doing}: {cause} ({_last_cause(flat)})", hint)

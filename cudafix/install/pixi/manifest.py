@@ -11,6 +11,7 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from cudafix.install.pixi.platforms import declared_platform
 from cudafix.model.digests import digest
 from cudafix.model.errors import InputError
 from cudafix.model.recipe import Recipe, Requirement
@@ -19,6 +20,7 @@ from cudafix.system.templates import render
 
 NAME = "cudafix"
 DEFAULT_CHANNEL = "conda-forge"
+DEFAULT_GLIBC = "2.28"
 _SIGNATURE = re.compile(r"# written by cudafix apply \((\w+)\)")
 # One of our tables, up to its last value. The comments after that introduce whatever comes next.
 _OUR_TABLE = re.compile(r"^\[feature\.cudafix[].].*\n?(?:(?:[ \t]*(?:#.*)?\r?\n)*[ \t]*[^\s#[].*\n?)*", re.MULTILINE)
@@ -32,6 +34,8 @@ class Manifest:
     environment: str
     """The pixi environment that has our feature."""
     channels: tuple[str, ...]
+    lacks: tuple[str, ...] = ()
+    """For one that is kept as it was: what a new one would have besides."""
 
 
 def compose(recipe: Recipe, channels: Sequence[str], existing: str | None = None, path: str = "pixi.toml") -> Manifest:
@@ -41,17 +45,17 @@ def compose(recipe: Recipe, channels: Sequence[str], existing: str | None = None
         values = {"CHANNELS": _quoted(channels), "PLATFORM": _quoted(recipe.platform)}
         return Manifest(f"{render('pixi/workspace.toml', values)}\n{_feature(recipe, channels)}", "default", channels)
     document = parse(existing, path)
-    workspace = _table(document, "workspace") or _table(document, "project")
+    workspace = table_in(document, "workspace") or table_in(document, "project")
     if not workspace:
         raise InputError(f"{path} has no [workspace] table", f"Add one, {_ELSEWHERE}")
     channels = tuple(channels) or _channels_in_use(document, workspace)
     newline = "\r\n" if "\r\n" in existing else "\n"
-    feature = _feature(recipe, channels)
-    if NAME in _table(document, "feature"):
+    feature = _feature(recipe, channels, declared_platform(workspace, recipe, path))
+    if NAME in table_in(document, "feature"):
         text = _replaced(existing, document, feature, newline, path)
     else:
         text = _appended(existing, feature, newline)
-    environment = _environment(document, path)
+    environment = environment_of(document, path)
     if environment is None:
         text = _appended(text, render("pixi/environment.toml"), newline)
     _check_rest_is_kept(document, text, path)
@@ -65,8 +69,15 @@ def parse(text: str, path: str) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}", f"Correct it, {_ELSEWHERE}") from None
 
 
-def _table(parent: Mapping[str, Any], name: str) -> dict[str, Any]:
-    found = parent.get(name)
+def is_signed(text: str) -> bool:
+    return _SIGNATURE.search(text) is not None
+
+
+def table_in(parent: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """The table at this path of keys; empty if there is none."""
+    found: Any = parent
+    for name in names:
+        found = found.get(name) if isinstance(found, Mapping) else None
     return found if isinstance(found, dict) else {}
 
 
@@ -74,17 +85,22 @@ def _quoted(value: str | Sequence[str]) -> str:
     return tomlkit.item(value if isinstance(value, str) else list(value)).as_string()
 
 
-def _feature(recipe: Recipe, channels: Sequence[str]) -> str:
-    system = [f'libc = {{ family = "glibc", version = {_quoted(recipe.glibc)} }}']
-    if recipe.glibc == "2.17":
+def _system_requirements(recipe: Recipe) -> str:
+    """The table of what differs from pixi's defaults; empty if nothing does, as pixi 0.71 warns of every such table."""
+    lines = []
+    if recipe.glibc != DEFAULT_GLIBC:
         # pixi otherwise asks for a newer kernel than the distributions with that glibc have.
-        system.append('linux = "3.10"')
+        lines += [f'libc = {{ family = "glibc", version = {_quoted(recipe.glibc)} }}', 'linux = "3.10"']
     if recipe.frameworks and recipe.cuda:
-        system.append(f"cuda = {_quoted(recipe.cuda.partition('.')[0])}")
+        lines.append(f"cuda = {_quoted(recipe.cuda.partition('.')[0])}")
+    return "\n".join(["", f"[feature.{NAME}.system-requirements]", *lines, ""]) if lines else ""
+
+
+def _feature(recipe: Recipe, channels: Sequence[str], declared: str | None = None) -> str:
     values = {
         "CHANNELS": _quoted(channels),
-        "PLATFORM": _quoted(recipe.platform),
-        "SYSTEM": "\n".join(system),
+        "PLATFORM": _quoted(declared or recipe.platform),
+        "SYSTEM": "" if declared else _system_requirements(recipe),
         "DEPENDENCIES": "\n".join(map(_dependency, recipe.requirements)),
         "VARIABLES": "\n".join(f"{name} = {_quoted(value)}" for name, value in recipe.variables.items()),
     }
@@ -112,7 +128,7 @@ def _channels_in_use(document: Mapping[str, Any], workspace: Mapping[str, Any]) 
         return [str(entry.get("channel") if isinstance(entry, dict) else entry) for entry in entries]
 
     mirrors = [name for name in named(workspace) if name.rstrip("/").endswith(DEFAULT_CHANNEL)]
-    return tuple(named(_table(_table(document, "feature"), NAME)) or mirrors[:1] or [DEFAULT_CHANNEL])
+    return tuple(named(table_in(document, "feature", NAME)) or mirrors[:1] or [DEFAULT_CHANNEL])
 
 
 def _appended(text: str, addition: str, newline: str) -> str:
@@ -140,8 +156,9 @@ def _replaced(text: str, document: Mapping[str, Any], feature: str, newline: str
     return text[: tables[0].start()] + feature.replace("\n", newline) + theirs + text[tables[-1].end() :]
 
 
-def _environment(document: Mapping[str, Any], path: str) -> str | None:
-    environments = _table(document, "environments")
+def environment_of(document: Mapping[str, Any], path: str) -> str | None:
+    """The pixi environment that has our feature."""
+    environments = table_in(document, "environments")
     for name in (NAME, "default"):
         entry = environments.get(name)
         features = entry.get("features") if isinstance(entry, dict) else entry
@@ -155,7 +172,7 @@ def _environment(document: Mapping[str, Any], path: str) -> str | None:
 def _check_rest_is_kept(before: Mapping[str, Any], text: str, path: str) -> None:
     def theirs(document: Mapping[str, Any]) -> dict[str, Any]:
         shared = ("feature", "environments")
-        return {**document, **{key: _table(document, key) | {NAME: None} for key in shared}}
+        return {**document, **{key: table_in(document, key) | {NAME: None} for key in shared}}
 
     try:
         is_kept = theirs(parse(text, path)) == theirs(before)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from cudafix.install.pixi.channels import package_of
 from cudafix.install.pixi.program import Pixi
 from cudafix.model.errors import CudafixError, InputError
 from cudafix.model.json_records import from_json
@@ -18,31 +19,32 @@ def locked_packages(pixi: Pixi, manifest: str, environment: str, platform: str) 
     which = ["--manifest-path", manifest, "--environment", environment, "--platform", platform]
     rows = pixi.ask("read the solve", ["list", *which, "--frozen", "--no-install"])
     rows = [row for row in rows if row.get("kind") == "conda"]
-    if not all("url" in row for row in rows):
-        return _from_lock(Path(manifest).with_name("pixi.lock"), environment, platform)
-    try:
-        return [from_json(Package, row) for row in rows]
-    except InputError as error:
-        raise CudafixError(f"cannot read the solve: in what {pixi.path} lists, {error.message}") from None
+    if rows and all("url" in row for row in rows):
+        try:
+            return [from_json(Package, row) for row in rows]
+        except InputError as error:
+            raise CudafixError(f"cannot read the solve: in what {pixi.path} lists, {error.message}") from None
+    lock = Path(manifest).with_name("pixi.lock")
+    if packages := _from_lock(lock, environment, platform):
+        return packages
+    message = f"cannot read the solve: neither {pixi.path} nor {lock} shows a package for {platform}"
+    raise CudafixError(message, "Upgrade cudafix and py-rattler, or put an older pixi first on PATH.")
 
 
 def _from_lock(path: Path, environment: str, platform: str) -> list[Package]:
-    """The packages read from the lock file itself, for a pixi before 0.63, which lists no addresses or hashes."""
+    """The packages read from the lock file itself; none if it cannot be read.
+
+    Before 0.63 pixi lists no addresses. From 0.71 on it renames a platform that has system requirements, and then
+    lists nothing under the plain name.
+    """
     import rattler
 
-    locked = rattler.LockFile.from_path(path).environment(environment)
-    assert locked is not None
-    records = {str(key): found for key, found in locked.conda_repodata_records().items()}[platform]
-    return [
-        Package(
-            record.name.source,
-            str(record.version),
-            str(record.build),
-            record.url,
-            record.md5.hex() if record.md5 else None,
-            record.sha256.hex() if record.sha256 else None,
-            record.size,
-            tuple(record.depends),
-        )
-        for record in records
-    ]
+    try:
+        locked = rattler.LockFile.from_path(path).environment(environment)
+    except Exception:
+        # rattler's exceptions share no narrower base.
+        return []
+    if locked is None:
+        return []
+    named = next((candidate for candidate in locked.platforms() if str(candidate.subdir) == platform), None)
+    return list(map(package_of, locked.conda_repodata_records_for_platform(named) or ())) if named else []

@@ -14,6 +14,7 @@ import tomlkit
 from cudafix.install.pixi import conda_lock, prefix
 from cudafix.install.pixi.manifest import Manifest, compose
 from cudafix.install.pixi.program import Pixi, Say
+from cudafix.install.pixi.reuse import serving
 from cudafix.install.pixi.solve import locked_packages
 from cudafix.install.space import check_space
 from cudafix.model.digests import fingerprint
@@ -54,7 +55,11 @@ class Workspace:
             )
         if not (self.read(CONDA_LOCK) or conda_lock.HEADER).startswith(conda_lock.HEADER.strip()):
             raise InputError(f"{self.path(CONDA_LOCK)} exists, and cudafix did not write it", elsewhere)
-        return compose(recipe, channels, existing, self.path(MANIFEST))
+        return self.serving(recipe, channels) or compose(recipe, channels, existing, self.path(MANIFEST))
+
+    def serving(self, recipe: Recipe, channels: Sequence[str]) -> Manifest | None:
+        """The manifest that is here, if it needs no change for this recipe."""
+        return serving(read_or_empty(self.path(MANIFEST), _FILE_LIMIT), recipe, channels)
 
     def is_locked_for(self, manifest: Manifest) -> bool:
         return self.read(MANIFEST) == manifest.text and os.path.isfile(self.path(LOCK))

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from cudafix.data.tables import Tables
-from cudafix.model import driver as codes
+from cudafix.model import driver as codes, versions
 from cudafix.model.driver import Driver, DriverLibrary, DriverState, Gpu
 from cudafix.model.host import System
 from cudafix.model.libraries import Loader
@@ -29,7 +29,7 @@ def probe_driver(
     env: Mapping[str, str], loader: Loader, prefixes: Sequence[str], system: System, root: str, tables: Tables
 ) -> Driver:
     kernel = read_kernel(root)
-    untried = find_libcuda(loader, prefixes, kernel.version, system.machine, root)
+    untried, spare = find_libcuda(loader, prefixes, system.machine, root)
     replies = _ask_all(untried, env, loader)
     libraries = tuple(_tried(library, replies.get(("cuda", library.path), {})) for library in untried)
     working = Driver(libraries=libraries).working_library
@@ -45,6 +45,12 @@ def probe_driver(
     version = kernel.version or inventory.version or (working.version if working else None)
     own_cuda = working.cuda if working and working.kind == "driver" else inventory.cuda
     driver = Driver("no-device", version, own_cuda or (version and tables.cuda_of_driver(version)), gpus, libraries)
+    if working:
+        # One that is no newer than the kernel's driver cannot help here, but may serve another target.
+        spare = child.parallel(lambda library: _tried_if_newer(library, version, env), spare)
+    own_file = os.path.realpath(working.path) if working and working.kind == "driver" else ""
+    witness = own_file if version and not kernel.version and own_file.endswith(version) else None
+    driver = replace(driver, libraries=(*libraries, *spare), witness=witness)
     loaded = loader.find("libcuda.so.1", env)
     return replace(driver, state=_state(driver, loaded.path if loaded else None, inventory, kernel, system))
 
@@ -80,7 +86,14 @@ def _ask(question: str, library: str, env: Mapping[str, str]) -> _Reply:
 def _tried(library: DriverLibrary, reply: _Reply) -> DriverLibrary:
     if library.kind == "stub" or reply.get("status") == codes.CUDA_STUB:
         return replace(library, kind="stub", status=codes.CUDA_STUB)
-    return replace(library, status=reply.get("status"), cuda=reply.get("cuda"), error=reply.get("error"))
+    return replace(
+        library, status=reply.get("status"), cuda=reply.get("cuda") or library.cuda, error=reply.get("error")
+    )
+
+
+def _tried_if_newer(library: DriverLibrary, driver: str | None, env: Mapping[str, str]) -> DriverLibrary:
+    is_newer = library.version and driver and versions.version(library.version) > versions.version(driver)
+    return _tried(library, _ask("cuda", library.path, env)) if is_newer else library
 
 
 def _gpus(reply: _Reply) -> tuple[Gpu, ...]:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
+from cudafix.binary.elf import read_note
+from cudafix.binary.spans import Malformed, Span
 from cudafix.model.driver import DriverLibrary
 from cudafix.model.libraries import DRIVER_LIBRARY, Loader
-from cudafix.model.versions import major, version
+from cudafix.model.versions import major, short
 from cudafix.probe.libraries import library_version
 from cudafix.probe.locations import usual_prefixes
 from cudafix.system.files import names_in
@@ -29,9 +33,9 @@ _COMPAT_FOLDERS = ("compat", "compat/lib.real", "cuda-compat")
 
 
 def find_libcuda(
-    loader: Loader, prefixes: Sequence[str], kernel_version: str | None, machine: str, root: str
-) -> list[DriverLibrary]:
-    """Every libcuda in reach, none of them tried yet. The system's come first, as the ones to fall back on."""
+    loader: Loader, prefixes: Sequence[str], machine: str, root: str
+) -> tuple[list[DriverLibrary], list[DriverLibrary]]:
+    """The libcuda files in reach, the system's first, and the compat ones that only a script would bring in reach."""
     system = [library.path for library in loader.system if library.name in _NAMES]
     folders = [
         *map(os.path.dirname, loader.cached),
@@ -39,19 +43,24 @@ def find_libcuda(
         *(os.path.join(root, folder.format(machine=machine)) for folder in _DRIVER_FOLDERS),
     ]
     reachable = [*system, *(f"{folder}/{name}" for folder in folders for name in _NAMES)]
-    homes = (*prefixes, *usual_prefixes(root)) if kernel_version else ()
+    homes = (*prefixes, *usual_prefixes(root))
     compat = (f"{home}/{folder}/{_NAMES[0]}" for home in homes for folder in _COMPAT_FOLDERS)
-    useful = [path for path in filter(os.path.isfile, compat) if _is_newer(path, kernel_version)]
     by_file: dict[str, list[str]] = {}
-    for path in filter(os.path.isfile, dict.fromkeys([*reachable, *useful])):
+    for path in filter(os.path.isfile, dict.fromkeys([*reachable, *compat])):
         by_file.setdefault(os.path.realpath(path), []).append(path)
-    return [_describe(real, paths) for real, paths in by_file.items()]
+    in_reach = [_describe(real, paths) for real, paths in by_file.items() if paths[0] in reachable]
+    return in_reach, [_describe(real, paths) for real, paths in by_file.items() if paths[0] not in reachable]
 
 
-def _is_newer(path: str, kernel_version: str | None) -> bool:
-    """Whether a compat driver is newer than the kernel's. One that is not can never help, so it is not tried."""
-    own = library_version(path)
-    return bool(own and kernel_version and version(own) > version(kernel_version))
+def _with_note(library: DriverLibrary) -> DriverLibrary:
+    """The library with the CUDA release and the driver branches that it names itself. Older ones name none."""
+    try:
+        with open(library.path, "rb") as file:
+            content = read_note(Span.of(file, os.fstat(file.fileno()).st_size), b".note.cuda.fwd_compatibility")
+        note = json.loads((content or b"").rstrip(b"\0"))
+        return replace(library, cuda=short(note["CUDA version"]), branches=tuple(map(int, note["driver"])))
+    except (OSError, Malformed, KeyError, TypeError, ValueError):
+        return library
 
 
 def _describe(real: str, paths: Sequence[str]) -> DriverLibrary:
@@ -63,7 +72,7 @@ def _describe(real: str, paths: Sequence[str]) -> DriverLibrary:
     elif re.search(r"/(cuda-)?compat/(lib[^/]*/)?[^/]*$", real):
         kind = "compat"
     own = library_version(real)
-    return DriverLibrary(
+    library = DriverLibrary(
         path,
         kind,
         # WSL2's is called libcuda.so.1.1, which is no driver version.
@@ -71,3 +80,4 @@ def _describe(real: str, paths: Sequence[str]) -> DriverLibrary:
         aliases=tuple(alias for alias in paths if alias != path),
         companions=tuple(filter(DRIVER_LIBRARY.match, names_in(os.path.dirname(path)))),
     )
+    return _with_note(library) if kind == "compat" else library

@@ -19,7 +19,9 @@ from cudafix.resolve.choose.search import (
 )
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.installable.offers import offers
+from cudafix.resolve.installable.forward_compat import with_compat_first
+from cudafix.resolve.installable.offers import gcc_majors, offers
+from cudafix.resolve.installable.toolkit_packages import nvidia_channel
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.driver import driver_obstacle
 
@@ -36,7 +38,7 @@ def choose_set(context: Context, scope: Sequence[Consumer]) -> tuple[Selection, 
             continue
         why = with_ways_apart(context, consumer, obstacle or _no_set(context, consumer, selection))
         blocks.append(replace(why, consumer=consumer.name))
-    return selection, tuple(blocks)
+    return selection, tuple(with_compat_first(context, scope, blocks))
 
 
 def _no_set(context: Context, consumer: Consumer, selection: Selection) -> Block:
@@ -103,6 +105,8 @@ def _table(rows: Sequence[tuple[str, str, Objection]]) -> tuple[str, ...]:
 
 def _fix(context: Context, consumer: Consumer) -> Fix:
     request = context.request
+    if request.toolkit and (as_pinned := _beyond_conda_forge(context, consumer, drops=())):
+        return as_pinned
     unpinned = replace(context, request=replace(request, toolkit=None, gcc=None))
     if (request.toolkit or request.gcc) and (free := best_set(unpinned, [consumer])):
         parts = [f"CUDA {short(free.toolkit.version)}"] if free.toolkit else []
@@ -112,9 +116,28 @@ def _fix(context: Context, consumer: Consumer) -> Fix:
         return APPLY_PIXI.noting("installs a compiler")
     if offered := offers(unpinned, [consumer]):
         return APPLY_PIXI.noting(f"CUDA {offered[0].cuda} and gcc {offered[0].gcc_majors[0]}")
-    if older := offers(unpinned, [consumer], any_source=True):
-        return Fix.by_user(
-            f"conda-forge has no nvcc for CUDA {older[0].cuda}. Run NVIDIA's installer for it with "
-            "--silent --toolkit --toolkitpath=DIR, then add --search DIR"
-        )
-    return Fix.by_user("no CUDA release suits all of these GPUs with this driver; plan for each with its own --gpu")
+    no_release = "no CUDA release suits all of these GPUs with this driver; plan for each with its own --gpu"
+    return _beyond_conda_forge(unpinned, consumer, drops=PINS) or Fix.by_user(no_release)
+
+
+def _beyond_conda_forge(context: Context, consumer: Consumer, drops: tuple[str, ...]) -> Fix | None:
+    """The fix where only a toolkit that conda-forge lacks will do, as for CUDA 11. `drops` are the flags it defeats."""
+    if not consumer.needs_toolkit or offers(context, [consumer]):
+        return None
+    command = ("cudafix", "apply", "--pixi")
+    for toolkit, _ in passing_toolkits(context, [consumer], candidate_toolkits(context))[:1]:
+        majors = gcc_majors(context, [consumer], toolkit)
+        remark = majors and f"only the compiler is missing; it installs gcc {majors[0]}"
+        return Fix.command("pixi", *command, drops=drops).noting(remark) if remark else None
+    older = offers(context, [consumer], any_source=True)
+    for offer in older:
+        # That channel is contacted only when the user names it.
+        if channel := nvidia_channel(offer.cuda):
+            fix = Fix.command("pixi", *command, "--channel", channel, "--channel", "conda-forge", drops=drops)
+            return fix.noting(f"CUDA {offer.cuda} from NVIDIA's channel, and gcc {offer.gcc_majors[0]}")
+    if not older:
+        return None
+    return Fix.by_user(
+        f"no conda channel that cudafix knows has nvcc {older[0].cuda}. Run NVIDIA's installer for it with "
+        "--silent --toolkit --toolkitpath=DIR, then add --search DIR"
+    )

@@ -10,7 +10,7 @@ from cudafix.model.versions import release
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.eligibility import names_toolkit, outcome_of
-from cudafix.resolve.target import driver_in_use
+from cudafix.resolve.rules.forward_compat import doubt_about_gpus
 
 
 def picks(context: Context, selection: Selection) -> tuple[Pick, ...]:
@@ -27,10 +27,13 @@ def _picks(context: Context, selection: Selection) -> Iterator[Pick]:
     proven = None
     if outcome and outcome.proven:
         proven = "it built under cudafix apply" if outcome.detail == "built" else "proven by cudafix apply"
-    if libcuda := context.libcuda:
-        is_usual = libcuda == driver_in_use(context.host, context.env)
-        reason = "cuInit succeeds with it" if is_usual else "forward compatibility: the driver's own is too old"
-        yield Pick("libcuda", libcuda.path, reason)
+    if compat := context.target.compat:
+        branches = ", ".join(map(str, compat.branches))
+        reason = f"forward compatibility: CUDA {compat.cuda} wherever the kernel's driver is {branches}"
+        doubt = None if context.target.local else doubt_about_gpus(context.target)
+        yield Pick("libcuda", f"{compat.folder}/libcuda.so.1", f"{reason}. {doubt}" if doubt else reason)
+    elif context.libcuda:
+        yield Pick("libcuda", context.libcuda.path, "cuInit succeeds with it")
     if toolkit:
         reason = proven or _toolkit_reason(context, selection, toolkit)
         yield Pick("toolkit", f"{toolkit.version}  {toolkit.root}", reason + _from(toolkit.modules))

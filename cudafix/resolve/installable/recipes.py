@@ -7,105 +7,126 @@ from dataclasses import replace
 
 from cudafix.data import fact
 from cudafix.data.frameworks import frameworks_among
-from cudafix.data.libraries import LIBRARIES
-from cudafix.model.arch import Arch
+from cudafix.model.driver import DriverLibrary
 from cudafix.model.environment import users_own
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.host import Host
-from cudafix.model.recipe import Recipe, Requirement
+from cudafix.model.recipe import COMPAT_PACKAGE, Recipe, Requirement
 from cudafix.model.request import Request
-from cudafix.model.toolchain import Compiler, Toolkit
-from cudafix.model.versions import major, release, short, version
+from cudafix.model.versions import major, release
 from cudafix.resolve.choose.search import (
+    best_set,
     candidate_toolkits,
-    judge_compiler,
     passing_toolkits,
-    ranked_compilers,
-    reservation,
 )
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import CONSUMERS, in_scope
 from cudafix.resolve.consumers.nvcc import NvccConsumer
 from cudafix.resolve.context import Context
+from cudafix.resolve.installable.forward_compat import compat_offer, package_for_ptx
 from cudafix.resolve.installable.frameworks import Framework
-from cudafix.resolve.installable.offers import gcc_majors, installable_toolkits, offers
+from cudafix.resolve.installable.offers import installable_toolkits, offers
+from cudafix.resolve.installable.recipe_parts import PLATFORMS, bare, with_compilers, with_toolkit
+from cudafix.resolve.installable.toolkit_packages import nvidia_channel
 from cudafix.resolve.rules.archs import sm_names
 from cudafix.resolve.rules.driver import driver_obstacle
-from cudafix.resolve.script.folders import unusable_character
-from cudafix.resolve.script.view import missing_headers
-
-_PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
-_SYSROOTS = ("2.28", "2.17")
-# cuda-nvcc-impl, unlike cuda-nvcc, does not bring a gcc. It has ptxas, nvvm and libdevice.
-_NVCC = "cuda-nvcc-impl"
-_TOOLKIT = ("cuda-cudart-dev", "cuda-cccl", "cuda-nvrtc")
-_PREFIX = "$CONDA_PREFIX"
 
 
-def recipes(host: Host, request: Request, frameworks: Sequence[Framework] = ()) -> list[Recipe]:
-    """With `frameworks`, whole environments; else toolchains for the served Python. Empty if none would help."""
+def recipes(
+    host: Host, request: Request, frameworks: Sequence[Framework] = (), *, names_channels: bool = False
+) -> list[Recipe]:
+    """Whole environments with `frameworks`, else toolchains for the served Python; none if none would help.
+
+    Only channels that the user names can have CUDA 11.
+    """
     machines = {host.system.machine, *(node.host.system.machine for node in request.nodes)}
-    if len(machines) > 1 or not machines <= set(_PLATFORMS):
+    if len(machines) > 1 or not machines <= set(PLATFORMS):
         message = f"cannot install for {' and '.join(sorted(machines))}"
-        raise InputError(message, f"Run this on a machine of the target's kind: {' or '.join(_PLATFORMS)}.")
+        raise InputError(message, f"Run this on a machine of the target's kind: {' or '.join(PLATFORMS)}.")
     context = Context.of(replace(host, python=None) if frameworks else host, request, users_own(host.env))
     if driver_obstacle(context):
         return []
-    return _whole_environments(context, frameworks) if frameworks else list(_toolchains(context))
+    return _whole_environments(context, frameworks) if frameworks else _toolchains(context, names_channels)
 
 
-def _toolchains(context: Context) -> Iterator[Recipe]:
-    served = [one for one in in_scope(context) if all(block.is_installable for block in one.obstacles(context))]
+def _toolchains(context: Context, names_channels: bool) -> list[Recipe]:
+    """The recipes for the served Python, with forward compatibility where it cures a block."""
+    offer = compat_offer(context, in_scope(context))
+    raised = offer.context if offer else context
+    served = [consumer for consumer in in_scope(raised) if all(b.is_installable for b in consumer.obstacles(raised))]
     if not served:
-        return
-    # As in a plan, a consumer that conflicts with those before it puts no constraint on the rest.
-    builders: list[Consumer] = [NvccConsumer()]
-    for consumer in served:
-        wider = [*builders, consumer]
-        if consumer.builds or offers(context, wider) or not offers(context, builders):
-            builders = wider
+        return []
+    builders = _compatible(raised, served)
+    found = list(_toolkits_and_compilers(raised, builders, names_channels))
+    if offer is None:
+        found = [_reading_its_ptx(context, recipe) for recipe in found]
+    elif not offer.library.path:
+        present = best_set(raised, served)
+        alone = [bare(raised, present.archs)] if present else []
+        found = [_with_compat(recipe, offer.library) for recipe in (*alone, *found)]
+    return [replace(recipe, serves=tuple(consumer.name for consumer in builders)) for recipe in found]
+
+
+def _compatible(context: Context, consumers: Sequence[Consumer]) -> list[Consumer]:
+    """nvcc and the consumers that one toolkit can serve. As in a plan, one that conflicts constrains nothing."""
+    kept: list[Consumer] = [NvccConsumer()]
+    for consumer in consumers:
+        wider = [*kept, consumer]
+        if consumer.builds or offers(context, wider) or not offers(context, kept):
+            kept = wider
+    return kept
+
+
+def _toolkits_and_compilers(context: Context, builders: Sequence[Consumer], names_channels: bool) -> Iterator[Recipe]:
     offered = installable_toolkits(context, builders)
+    if not offered:
+        # conda-forge has no nvcc for this, as for CUDA 11, but one that is there may lack only a compiler or ninja.
+        for toolkit, choice in passing_toolkits(context, builders, candidate_toolkits(context))[:1]:
+            yield from with_compilers(context, bare(context, choice.archs), builders, toolkit)
+    if not offered and names_channels:
+        older = installable_toolkits(context, builders, any_source=True)
+        offered = [(toolkit, choice) for toolkit, choice in older if nvidia_channel(toolkit.version)]
     for toolkit, choice in offered:
-        base = _with_toolkit(context, toolkit.version, choice.archs, _library_packages(context, toolkit, builders))
-        yield from _with_compilers(context, base, builders, toolkit)
-    # With no nvcc to offer, as for CUDA 11, one that is there may lack only a compiler or ninja.
-    for toolkit, choice in [] if offered else passing_toolkits(context, builders, candidate_toolkits(context))[:1]:
-        yield from _with_compilers(context, _bare(context, choice.archs), builders, toolkit)
+        yield from with_compilers(context, with_toolkit(context, toolkit, choice.archs, builders), builders, toolkit)
 
 
-def _library_packages(context: Context, toolkit: Toolkit, consumers: Sequence[Consumer]) -> list[str]:
-    """The conda packages of the consumers' libraries whose headers the wheels cannot lend."""
-    bare = replace(toolkit, includes=())
-    wanted = dict.fromkeys(name for consumer in consumers for name in (*consumer.libraries, *consumer.usual_libraries))
-    unlent = (LIBRARIES[name] for name in wanted if missing_headers(context, bare, [name]))
-    return [package for library in unlent for package in library.conda_for(major(toolkit.version))]
+def _reading_its_ptx(context: Context, recipe: Recipe) -> Recipe:
+    """The recipe with forward compatibility, if the user asked for a release whose PTX needs that."""
+    package = package_for_ptx(context, recipe.cuda) if recipe.cuda and context.request.toolkit else None
+    return replace(_with_compat(recipe, package), optional=(*recipe.optional, COMPAT_PACKAGE)) if package else recipe
+
+
+def _with_compat(recipe: Recipe, package: DriverLibrary) -> Recipe:
+    wanted = Requirement(COMPAT_PACKAGE, f"=={package.version}")
+    return replace(recipe, requirements=(*recipe.requirements, wanted), compat=package.cuda)
 
 
 def _whole_environments(context: Context, frameworks: Sequence[Framework]) -> list[Recipe]:
     driver_cuda, offered = context.target.cuda, installable_toolkits(context, [NvccConsumer()])
-    if any(one.needs_ptx for one in frameworks):
+    if any(framework.needs_ptx for framework in frameworks):
         offered = [
             pair for pair in offered if driver_cuda is None or context.tables.reads_ptx(driver_cuda, pair[0].version)
         ]
     else:
         # A driver runs the cubins of its whole major, and recent frameworks are built only with its last releases.
         offered.sort(key=lambda pair: (not pair[1].jit_only, release(pair[0].version)), reverse=True)
-    for highest in filter(None, (one.highest_cuda for one in frameworks)):
+    for highest in filter(None, (framework.highest_cuda for framework in frameworks)):
         offered = [pair for pair in offered if major(pair[0].version) <= highest]
-    if any(one.cuda_build for one in frameworks):
+    if any(framework.cuda_build for framework in frameworks):
         # A prebuilt framework has no kernels for a GPU that its CUDA release does not know.
         offered = [pair for pair in offered if not pair[1].jit_only]
     served = {name for row in frameworks_among(framework.name for framework in frameworks) for name in row.consumers}
     consumers = [consumer for consumer in CONSUMERS if consumer.name in served]
     found = []
     for toolkit, choice in offered:
-        base = _with_toolkit(context, toolkit.version, choice.archs, _library_packages(context, toolkit, consumers))
-        named = {one.name: one for framework in frameworks for one in framework.requirements(toolkit.version)}
-        requirements = (*{"python": Requirement("python"), **named}.values(), *base.requirements)
-        base = replace(base, requirements=requirements, frameworks=tuple(one.name for one in frameworks))
-        with_compilers = _with_compilers(context, base, [NvccConsumer()], toolkit)
+        base = with_toolkit(context, toolkit, choice.archs, consumers)
+        named = {wanted.name: wanted for framework in frameworks for wanted in framework.requirements(toolkit.version)}
+        requirements = (*{"python": Requirement("python"), **named}.values(), Requirement("pip"), *base.requirements)
+        names = tuple(framework.name for framework in frameworks)
+        base = replace(base, requirements=requirements, frameworks=names, optional=(*base.optional, "pip"))
+        choices = with_compilers(context, base, [NvccConsumer()], toolkit)
         # conda's Python brings the newest libstdc++, so the system's sets no limit.
-        found += sorted(with_compilers, key=lambda recipe: -major(recipe.gcc or "0"))
+        found += sorted(choices, key=lambda recipe: -major(recipe.gcc or "0"))
     if not found:
         raise _no_whole_environment(context, frameworks)
     return found
@@ -114,7 +135,7 @@ def _whole_environments(context: Context, frameworks: Sequence[Framework]) -> li
 def _no_whole_environment(context: Context, frameworks: Sequence[Framework]) -> BlockedError:
     target, first = context.target, fact("first_on_conda_forge")
     pins = {"--toolkit": context.request.toolkit, "--gcc": context.request.gcc}
-    wishes = [one.name for one in frameworks]
+    wishes = [framework.name for framework in frameworks]
     wishes += filter(None, (target.driver and f"driver {target.driver}", sm_names(target.sms)))
     driver = context.tables.lowest_driver(first)
     wishes += (f"{flag} {pin}" for flag, pin in pins.items() if pin)
@@ -123,69 +144,3 @@ def _no_whole_environment(context: Context, frameworks: Sequence[Framework]) -> 
         f"conda-forge has no nvcc before {first}, which needs driver {driver} and sm_50. For an older "
         "one: cudafix plan --for torch names a wheel that runs, and cudafix plan --for nvcc a toolkit.",
     )
-
-
-def _bare(context: Context, archs: Sequence[Arch]) -> Recipe:
-    known = filter(None, (context.target.glibc, context.host.system.glibc))
-    oldest = min(map(version, known), default=version(_SYSROOTS[0]))
-    variables = {
-        "TORCH_CUDA_ARCH_LIST": ";".join(arch.torch for arch in archs),
-        "CUDAARCHS": ";".join(arch.cmake for arch in archs),
-    }
-    glibc = next((one for one in _SYSROOTS if version(one) <= oldest), _SYSROOTS[-1])
-    platform = _PLATFORMS[context.host.system.machine]
-    return Recipe(platform, glibc, (Requirement("ninja"),), variables, sms=context.target.sms)
-
-
-def _with_toolkit(context: Context, cuda: str, archs: Sequence[Arch], libraries: Sequence[str]) -> Recipe:
-    bare, pin = _bare(context, archs), context.request.toolkit or ""
-    requirements = (
-        Requirement("cuda-version", f"{short(cuda)}.*"),
-        Requirement(_NVCC, f"{pin}.*" if pin.count(".") > 1 else "*"),
-        *map(Requirement, (*_TOOLKIT, *libraries)),
-        # The stub for -lcuda, which a login node has no driver to give.
-        Requirement(f"cuda-driver-dev_{bare.platform}"),
-        *bare.requirements,
-    )
-    machine = context.host.system.machine.replace("aarch64", "sbsa")
-    variables = {
-        "CUDA_HOME": _PREFIX,
-        "CUDA_PATH": _PREFIX,
-        "CUDACXX": f"{_PREFIX}/bin/nvcc",
-        "CUDA_INC_PATH": f"{_PREFIX}/targets/{machine}-linux/include",
-    }
-    return replace(bare, cuda=short(cuda), requirements=requirements, variables=variables | bare.variables)
-
-
-def _with_compilers(context: Context, base: Recipe, consumers: Sequence[Consumer], toolkit: Toolkit) -> list[Recipe]:
-    """With the system's compiler if it fits, then with each of conda's that does."""
-    found = []
-    if own := _present_compiler(context, consumers, toolkit, may_be_systems=not base.frameworks):
-        found.append(replace(base, variables=base.variables | _compiler_variables(own.cc or "", own.cxx or "")))
-    pin, driver = context.request.gcc or "", f"{_PREFIX}/bin/{context.host.system.machine}-conda-linux-gnu"
-    for number in gcc_majors(context, consumers, toolkit):
-        gcc = pin if "." in pin else str(number)
-        packages = {f"gxx_{base.platform}": gcc, f"sysroot_{base.platform}": base.glibc}
-        requirements = (*base.requirements, *(Requirement(name, f"{wanted}.*") for name, wanted in packages.items()))
-        variables = base.variables | _compiler_variables(f"{driver}-gcc", f"{driver}-g++")
-        found.append(replace(base, gcc=gcc, requirements=requirements, variables=variables))
-    return found
-
-
-def _present_compiler(
-    context: Context, consumers: Sequence[Consumer], toolkit: Toolkit, *, may_be_systems: bool
-) -> Compiler | None:
-    is_pinned = (context.request.gcc or "").startswith("/")
-    for compiler in ranked_compilers(context, context.host.compilers):
-        is_systems = may_be_systems and compiler.origin in ("system", "toolset")
-        is_wanted = is_pinned or (is_systems and not reservation(context, consumers, toolkit, compiler))
-        if is_wanted and judge_compiler(context, consumers, toolkit, compiler) is None:
-            return compiler
-    return None
-
-
-def _compiler_variables(cc: str, cxx: str) -> dict[str, str]:
-    # pixi hands these values to a shell, and nvcc splits its flags at spaces.
-    if unusable_character((cc + cxx).replace(_PREFIX, ""), Consumer.forbidden_characters + " \t'"):
-        return {}
-    return {"CC": cc, "CXX": cxx, "CUDAHOSTCXX": cxx, "NVCC_PREPEND_FLAGS": f"-ccbin={cxx}"}
