@@ -55,7 +55,7 @@ def save_channel(
 async def _pixi_packages(recipe: Recipe, channels: Sequence[str], env: Mapping[str, str]) -> list[Package]:
     import rattler
 
-    overrides = rattler.VirtualPackageOverrides(libc=rattler.Override.from_string(recipe.glibc))
+    overrides = rattler.VirtualPackageOverrides(libc=rattler.Override.string(recipe.glibc))
     machine = rattler.VirtualPackage.detect(overrides)
     platforms: Any = [recipe.platform, "noarch"]
     with tempfile.TemporaryDirectory() as cache:
