@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from cudafix.data.frameworks import CONSUMER_NAMES
 from cudafix.data.tables import tables_for
 from cudafix.inputs import options as parse
+from cudafix.inputs.build_flags import parse_adjustments
 from cudafix.inputs.library_flag import parse_libraries
 from cudafix.inputs.options import Options
 from cudafix.inputs.settings_file import read_settings
@@ -17,10 +18,12 @@ from cudafix.model.cluster import ModuleFinds, Slurm
 from cudafix.model.environment import users_own
 from cudafix.model.errors import InputError
 from cudafix.model.host import Host
+from cudafix.model.project import Adjustments, Project
 from cudafix.model.reporter import Reporter
 from cudafix.model.request import Node, Request
 from cudafix.model.settings import Settings
 from cudafix.probe import probe
+from cudafix.resolve.project.steering import steering_names
 from cudafix.state import changes
 from cudafix.state.home import home_folder
 from cudafix.state.memory import installed_prefixes
@@ -36,10 +39,13 @@ def read_request(options: Options, env: Environment) -> Request:
     toolkit, gcc = options.toolkit and options.toolkit.removesuffix("/bin/nvcc"), options.gcc
     if gcc and "clang" in gcc and "/" not in gcc:
         gcc = shutil.which(gcc, path=env.get("PATH", "")) or gcc
+    project = _project(options)
     return Request(
         home=home_folder(env),
         consumers=parse.parse_consumers(options.consumers, CONSUMER_NAMES),
-        libraries=parse_libraries(options.libraries),
+        libraries=(*parse_libraries(options.libraries), *(project.libraries if project else ())),
+        project=project,
+        adjustments=parse_adjustments(options),
         toolkit=None if toolkit is None else parse.parse_pin("--toolkit", toolkit, "cuda"),
         gcc=None if gcc is None else parse.parse_pin("--gcc", gcc, r"gcc|g\+\+"),
         driver=None if options.driver is None else parse.parse_driver(options.driver, tables),
@@ -52,6 +58,24 @@ def read_request(options: Options, env: Environment) -> Request:
         settings=settings,
         flags=options.as_flags(),
     )
+
+
+def _project(options: Options) -> Project | None:
+    if options.project is None:
+        return None
+    if not options.project.strip():
+        raise InputError("--project is empty")
+    from cudafix.project import read_project
+
+    return read_project(parse.absolute(options.project))
+
+
+def _python_to_serve(options: Options, project: Project | None, env: Environment) -> str | None:
+    """The Python that is named, else the project's own unless another environment is active."""
+    if options.python:
+        return os.path.expanduser(options.python)
+    is_active = env.get("VIRTUAL_ENV") or env.get("CONDA_PREFIX")
+    return project.python if project and (project.pixi_manifest or not is_active) else None
 
 
 def _slurm(options: Options, settings: Settings) -> Slurm | None:
@@ -87,11 +111,12 @@ def probe_here(options: Options, request: Request, env: Environment) -> Host:
     search += [*filter(os.path.isdir, paths.values()), *installed_prefixes(request.home)]
     return probe(
         env,
-        python=options.python and os.path.expanduser(options.python),
+        python=_python_to_serve(options, request.project, env),
         search=search,
         compilers=list(filter(os.path.isfile, paths.values())),
         modules=_modules(options, settings, request.home, env),
         tables=tables_for(settings),
+        variables=steering_names(request.project) if request.project or request.adjustments != Adjustments() else (),
     )
 
 

@@ -9,6 +9,7 @@ from cudafix.model.driver import DriverLibrary, Gpu
 from cudafix.model.fix import Flags
 from cudafix.model.host import Host
 from cudafix.model.libraries import Need
+from cudafix.model.project import Adjustments, Project
 from cudafix.model.record import record
 from cudafix.model.settings import Settings
 from cudafix.model.versions import VersionText
@@ -63,6 +64,8 @@ class Request:
     target_origin: str | None = None
     """Where the target came from, if not from this command's flags."""
     force_arch: bool = False
+    project: Project | None = None
+    adjustments: Adjustments = field(default_factory=Adjustments)
     outcomes: tuple[Outcome, ...] = ()
     prefer: Preference | None = None
     compat: DriverLibrary | None = None

@@ -35,11 +35,13 @@ def probe(
     modules: ModuleFinds | None = None,
     root: str = "/",
     tables: Tables | None = None,
+    variables: Sequence[str] = (),
 ) -> Host:
     """Probe this machine as a program started with `env` would see it.
 
     `search` holds further prefixes, and `compilers` further compiler programs. `modules` is what
     was found behind modules. `root` is where /proc, /sys, /dev, /opt and /usr/local are read from.
+    `variables` are recorded beside the usual ones.
     """
     # Both views count: the environment as it stands is judged, and the one beneath is planned from.
     base = users_own(env)
@@ -81,7 +83,7 @@ def probe(
     found["compilers"] = _with_module_compilers(found["compilers"], behind.compilers)
     found["module_failures"] = behind.failures
     found["cuda_folders"] = folders = cuda_folders(envs)
-    return Host(system=system, env=recorded_variables(env, folders), loader=loader, present=present, **found)
+    return Host(system=system, env=recorded_variables(env, folders, variables), loader=loader, present=present, **found)
 
 
 def _together(*readers: Callable[[], Any]) -> list[Any]:

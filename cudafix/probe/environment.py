@@ -22,7 +22,9 @@ _SECRET_MACRO = re.compile(
 )
 
 
-def recorded_variables(env: Mapping[str, str], cuda_folders: Container[str]) -> dict[str, str]:
+def recorded_variables(
+    env: Mapping[str, str], cuda_folders: Container[str], more: Sequence[str] = ()
+) -> dict[str, str]:
     """The variables that a snapshot keeps, with secrets masked.
 
     A host compiler's flags count only if they name one of `cuda_folders`.
@@ -32,7 +34,7 @@ def recorded_variables(env: Mapping[str, str], cuda_folders: Container[str]) -> 
         flags = " ".join(env.get(prefix + name, "") for prefix in ("", OLD))
         return any(folder in cuda_folders for folder in variables.folder_flags(flags).values())
 
-    wanted = (*RECORDED_VARIABLES, *filter(names_cuda, variables.HOST_FLAG_VARIABLES))
+    wanted = (*RECORDED_VARIABLES, *more, *filter(names_cuda, variables.HOST_FLAG_VARIABLES))
     names = [prefix + name for prefix in ("", OLD, NEW, SET) for name in wanted]
     # Of a misspelled variable only the name is kept, as its value could be anything.
     slips = dict.fromkeys(filter(meant_variable, env), "")

@@ -38,7 +38,7 @@ def resolve(host: Host, request: Request) -> Plan:
     scope = in_scope(base)
     plan = _best_plan(base, scope)
     frameworks = [consumer for consumer in scope if not consumer.builds]
-    if not (request.consumers or request.toolkit or host.toolkits) and plan.ready:
+    if not (request.consumers or request.project or request.toolkit or host.toolkits) and plan.ready:
         plan = _best_plan(base, frameworks)
         plan = replace(plan, findings=(*plan.findings, NO_TOOLKIT))
     plan = with_cluster_notes(plan, host, request)

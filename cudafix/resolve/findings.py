@@ -15,6 +15,7 @@ from cudafix.resolve.choose.search import reservation
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import cpu_only_notes
 from cudafix.resolve.context import Context
+from cudafix.resolve.project.faults import project_faults
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import cause_of_unknown, driver_reads_ptx, sm_names
 from cudafix.resolve.rules.driver import driver_findings
@@ -52,6 +53,8 @@ def diagnose(
         found += own
     if selection.toolkit and (used := standing.next_toolkit):
         found += intrusion_faults(standing, used)
+    if project := standing.request.project:
+        found += project_faults(standing, project, selection)
     found += _about_the_users_flags(standing, selection)
     found += (*_about_the_set(standing, selection), *_misspellings(standing), *cpu_only_notes(standing))
     unique: dict[tuple[str, str], Finding] = {}

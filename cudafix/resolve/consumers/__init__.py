@@ -9,6 +9,7 @@ from cudafix.resolve.consumers.cupy import Cupy
 from cudafix.resolve.consumers.jax import Jax
 from cudafix.resolve.consumers.numba import Numba
 from cudafix.resolve.consumers.nvcc import NvccConsumer
+from cudafix.resolve.consumers.project import project_consumers
 from cudafix.resolve.consumers.torch import TorchConsumer
 from cudafix.resolve.consumers.torch_ext import TorchExtensions
 from cudafix.resolve.consumers.triton import Triton
@@ -19,6 +20,15 @@ CONSUMERS: tuple[Consumer, ...] = (TorchConsumer(), TorchExtensions(), Triton(),
 
 
 def in_scope(context: Context) -> list[Consumer]:
+    """The consumers to serve, in order of precedence. A project comes first, and brings in its kind of build."""
+    usual = _asked_or_installed(context)
+    if context.request.project is None:
+        return usual
+    project, kind = project_consumers(context, context.request.project)
+    return [project, *usual] if any(consumer.name == kind.name for consumer in usual) else [project, kind, *usual]
+
+
+def _asked_or_installed(context: Context) -> list[Consumer]:
     if named := context.request.consumers:
         return [one.adapted(context) for one in CONSUMERS if one.name in named]
     return [one.adapted(context) for one in CONSUMERS if one.is_installed(context) and not one.cpu_only(context)]

@@ -15,6 +15,7 @@ from cudafix.resolve.rules.archs import parse_cmake_list, parse_torch_list, work
 from cudafix.resolve.rules.library_path import Harm, harms
 from cudafix.resolve.rules.other_toolkits import removals
 from cudafix.resolve.rules.python_parts import unseen_python_headers
+from cudafix.resolve.script.adjustments import adjust_builds
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.folders import generated_folder, unusable_character
 from cudafix.resolve.script.runtime import runtime_links
@@ -45,6 +46,7 @@ def compose_script(context: Context, selection: Selection) -> Draft:
     draft.runtime = runtime_links(context, selection, found)
     for consumer in selection.consumers:
         consumer.configure(context, selection, draft)
+    adjust_builds(context, selection, draft)
     for consumer in CONSUMERS:
         if not consumer.is_installed(context):
             draft.leave("their frameworks are not installed", *consumer.own_variables)

@@ -12,6 +12,7 @@ from cudafix.model.python import WheelTree
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, short
 from cudafix.resolve.context import Context
+from cudafix.resolve.project.needs import forces_archs, with_projects_variants
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import driver_reads_ptx
 from cudafix.resolve.script.folders import generated_folder, unusable_character
@@ -51,7 +52,7 @@ def forbidden_characters(selection: Selection) -> tuple[str, str]:
 
 def view_reason(context: Context, selection: Selection, toolkit: Toolkit) -> str | None:
     """Why the toolkit cannot be used where it lies; None if it can."""
-    if context.request.force_arch:
+    if forces_archs(context, toolkit):
         return "its nvcc replaces the architectures that a build asks for"
     if driver_reads_ptx(context, toolkit.version) is False:
         return "its nvcc builds cubins when given no architecture, as the driver cannot read its PTX"
@@ -85,8 +86,9 @@ def make_view(context: Context, selection: Selection, toolkit: Toolkit) -> Folde
         # Debian's own profile names /usr, and relies on the compiler reading /usr/include.
         links.pop("bin/nvcc.profile", None)
         files.append(GeneratedFile("bin/nvcc.profile", "view/nvcc.profile"))
-    force = context.request.force_arch
+    force = forces_archs(context, toolkit)
     wrapped = selection.archs if force or driver_reads_ptx(context, toolkit.version) is False else ()
+    wrapped = with_projects_variants(context, toolkit, wrapped)
     if wrapped:
         links["bin/nvcc.real"] = links.pop("bin/nvcc")
         values = {

@@ -1,0 +1,61 @@
+"""Make builds take another C++ standard, further includes and a job limit, without an edit to their files."""
+
+from __future__ import annotations
+
+import shlex
+
+from cudafix.model.environment import Assign, HostCompilerFlag
+from cudafix.model.plan import GeneratedFile
+from cudafix.model.toolchain import Compiler
+from cudafix.resolve.context import Context
+from cudafix.resolve.project.needs import forced_includes, forced_standard
+from cudafix.resolve.project.steering import job_limits
+from cudafix.resolve.records import Selection
+from cudafix.resolve.script.draft import Draft
+from cudafix.resolve.script.folders import generated_folder
+
+# nvcc and our wrapper both split their flags at spaces.
+_FORBIDDEN = " \t\n'\"$`\\;:"
+
+
+def adjust_builds(context: Context, selection: Selection, draft: Draft) -> None:
+    """Add the adjustments to a draft whose compilers are set."""
+    request, toolkit, compiler = context.request, selection.toolkit, selection.compiler
+    if request.adjustments.jobs:
+        draft.settings += job_limits(request.project, request.adjustments.jobs)
+    if not (toolkit and compiler):
+        return
+    standard, headers = forced_standard(context, toolkit), forced_includes(context, toolkit, compiler)
+    flags = [f"-std=c++{standard}"] if standard else []
+    flags += (f"-include {_guarded(context, header, draft)}" for header in headers)
+    if flags:
+        parts = [f"C++{standard}"] if standard else []
+        parts += (f"<{header}>" for header in headers)
+        why = f"{', '.join(parts)} for host and device code, whatever a build says"
+        draft.settings.append(HostCompilerFlag("NVCC_APPEND_FLAGS", why, " ".join(flags)))
+        draft.assign(why, CUDAFIX_CXX_FLAGS=" ".join(flags))
+    # With the wrapper there from the first try, flags that a retry adds change no command, so ninja keeps its objects.
+    if flags or request.adjustments.for_install:
+        _wrap_compilers(context, compiler, draft)
+
+
+def _guarded(context: Context, header: str, draft: Draft) -> str:
+    """A file that includes the header only in the languages that can read it."""
+    guard = "__CUDACC__" if header.startswith(("thrust/", "cub/", "cuda")) else "__cplusplus"
+    file = GeneratedFile(header, "view/include.h", {"GUARD": (guard,), "HEADER": (header,)})
+    return f"{draft.add(generated_folder(context, 'include', {}, (file,), forbidden=_FORBIDDEN, user='nvcc'))}/{header}"
+
+
+def _wrap_compilers(context: Context, compiler: Compiler, draft: Draft) -> None:
+    """Put a wrapper in CC and CXX, as a build's own flags come after those of CXXFLAGS and would win."""
+    names = {"CC": compiler.family, "CXX": "g++" if compiler.family == "gcc" else "clang++"}
+    places = {
+        edit.name: at for at, edit in enumerate(draft.settings) if isinstance(edit, Assign) and edit.name in names
+    }
+    for variable, at in places.items():
+        edit = draft.settings[at]
+        assert isinstance(edit, Assign) and edit.value
+        command = (edit.value,) if context.host.has(edit.value) else tuple(shlex.split(edit.value))
+        file = GeneratedFile(names[variable], "view/compiler.sh", {"COMPILER": command}, executable=True)
+        folder = draft.add(generated_folder(context, "compiler", {}, (file,), forbidden=_FORBIDDEN, user="a build"))
+        draft.settings[at] = Assign(variable, f"{folder}/{file.name}", edit.why)
