@@ -1,4 +1,4 @@
-"""`cudafix explain` as a function: scan a log, then rank its causes by the machine."""
+"""`cudafix explain` as a function: scan a log, then rank its causes by the machine that wrote it."""
 
 from __future__ import annotations
 
@@ -6,59 +6,142 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from io import BufferedIOBase
+from typing import TYPE_CHECKING
 
-from cudafix.data.tables import tables_for
+from cudafix.data.tables import shipped_tables, tables_for
 from cudafix.explain import causes_of, scan_stream, scan_text
-from cudafix.explain.scanning import Hit
+from cudafix.explain.machine import Machine
+from cudafix.explain.scanning import Log
 from cudafix.inputs.options import Options
-from cudafix.model.cause import Cause
+from cudafix.inputs.pasted import read_pasted
+from cudafix.model.cause import Cause, Cure, Explanation
 from cudafix.model.errors import InputError
 from cudafix.model.finding import Finding
 from cudafix.model.host import Host
+from cudafix.model.libraries import Need
 from cudafix.model.request import Request
 from cudafix.state.home import home_folder
 
+if TYPE_CHECKING:
+    from cudafix.api.plan import Planned
+
+LogSource = str | os.PathLike[str] | BufferedIOBase
+
 
 def explain_text(text: str, host: Host | None = None, findings: Iterable[Finding] = ()) -> list[Cause]:
-    """The causes of the errors in `text`, ranked also by what `plan` finds on `host`, and by `findings`."""
-    hits = scan_text(text)
-    if not (hits and host):
-        return causes_of(hits)
-    from cudafix.resolve import resolve
+    """The causes of the errors in `text`, ranked also by what `plan` finds on `host`, and by `findings`.
 
-    return causes_of(hits, host, (*findings, *resolve(host, Request(home_folder(os.environ))).findings))
+    With no `host`, the machine is the one that output pasted into the text describes, if there is any.
+    """
+    log = scan_text(text)
+    machine = _machine_of(host or read_pasted(log.reports, shipped_tables()), Request(home_folder(os.environ)), log)
+    return causes_of(log, replace(machine, findings=(*findings, *machine.findings)))
 
 
 def explain_log(
-    log: str | os.PathLike[str] | BufferedIOBase,
-    options: Options | None = None,
-    *,
-    log_only: bool = False,
-    env: dict[str, str] | None = None,
+    log: LogSource, options: Options | None = None, *, log_only: bool = False, env: dict[str, str] | None = None
 ) -> list[Cause]:
-    """The causes of the errors in a file or binary stream, best first.
+    """The causes of the errors in a file or binary stream, best first. `explain_in_full` says more."""
+    return list(explain_in_full(log, options, log_only=log_only, env=env).causes)
 
-    They are ranked by this machine, or by the one snapshot in `options.hosts`, unless `log_only`.
+
+def explain_in_full(
+    log: LogSource, options: Options | None = None, *, log_only: bool = False, env: dict[str, str] | None = None
+) -> Explanation:
+    """A log's causes, its last error, and the machine that was pasted into it.
+
+    The causes are ranked by the one file in `options.hosts`, else by what is pasted, else by this machine.
     """
-    options = options or Options()
+    options, env = options or Options(), dict(os.environ) if env is None else env
     if log_only and options != Options():
-        raise InputError("--log-only ranks by the log alone, so --host, --python and --search cannot apply")
+        raise InputError("--log-only ranks by the log alone, so options that describe a machine cannot apply")
     if len(options.hosts) > 1:
         raise InputError("explain takes one --host: the machine that wrote the log")
     if log_only:
-        return causes_of(_scan(log))
+        scanned = _scan(log)
+        machine = _machine_of(read_pasted(scanned.reports, shipped_tables()), Request(home_folder(env)), scanned)
+    else:
+        scanned, machine = _with_machine(log, options, env)
+    pasted = machine.host if machine.host and machine.host.is_partial else None
+    return Explanation(
+        tuple(causes_of(scanned, machine)), scanned.failure and scanned.failure.line, pasted, machine.is_windows
+    )
+
+
+def explain_planned(text: str, planned: Planned) -> list[Cause]:
+    """The causes of a failure under the script of this plan."""
+    return causes_of(scan_text(text), _planned_machine(planned).under_script())
+
+
+def _with_machine(log: LogSource, options: Options, env: dict[str, str]) -> tuple[Log, Machine]:
     from cudafix.api.plan import plan_in_full
-    from cudafix.inputs.snapshot_file import read_snapshot
+    from cudafix.api.request import read_request
 
-    snapshot = read_snapshot(os.path.expanduser(options.hosts[0])) if options.hosts else None
-    hits = _scan(log)
-    if not hits:
-        return []
-    planned = plan_in_full(replace(options, hosts=()), dict(os.environ) if env is None else env, snapshot)
-    return causes_of(hits, planned.host, planned.plan.findings, tables_for(planned.request.settings))
+    request = read_request(options, env)
+    host = request.nodes[0].host if request.nodes else None
+    scanned, request = _scan(log), replace(request, nodes=())
+    # These options name parts of this machine, so the log is this machine's whatever it holds.
+    is_ours = bool(options.python or options.search)
+    if host is None and not is_ours:
+        host = read_pasted(scanned.reports, tables_for(request.settings))
+    if host or not (scanned.hits or scanned.failure) or (scanned.is_windows and not is_ours):
+        # Advice for another machine is typed there, where this run's flags mean nothing.
+        return scanned, _machine_of(host, replace(request, flags={}), scanned)
+    return scanned, _planned_machine(plan_in_full(options, env))
 
 
-def _scan(log: str | os.PathLike[str] | BufferedIOBase) -> list[Hit]:
+def _machine_of(host: Host | None, request: Request, log: Log) -> Machine:
+    """What the resolver makes of a snapshot, of a pasted machine, or of none."""
+    if host is None:
+        return Machine(is_windows=log.is_windows, tables=tables_for(request.settings))
+    from cudafix.api.plan import Planned
+    from cudafix.resolve import resolve
+    from cudafix.resolve.partial import partial_findings
+
+    if not host.is_partial:
+        return _planned_machine(Planned(host, request, resolve(host, request)))
+    is_windows = host.system.name == "Windows" or (log.is_windows and not (host.system.wsl or host.system.glibc))
+    return Machine(host, partial_findings(host, request), is_windows=is_windows, tables=tables_for(request.settings))
+
+
+def _planned_machine(planned: Planned) -> Machine:
+    from cudafix.resolve import resolve
+
+    host, request, plan = planned.host, planned.request, planned.plan
+    return Machine(
+        host,
+        plan.findings,
+        plan,
+        script_in_force=bool(plan.ready) and not plan.changes,
+        in_force=_cure_in(request),
+        flags=request.flags,
+        replan=lambda cure: resolve(host, with_cure(request, cure)),
+        tables=tables_for(request.settings),
+    )
+
+
+def _cure_in(request: Request) -> Cure:
+    libraries = tuple(need.name for need in request.libraries)
+    forced = request.adjustments
+    force_arch = request.force_arch or forced.for_install
+    return Cure(force_arch, libraries, forced.std, forced.includes, forced.jobs, request.toolkit, request.gcc)
+
+
+def with_cure(request: Request, cure: Cure) -> Request:
+    """The request as it would be with the cure's flags added."""
+    forced = request.adjustments
+    includes = (*forced.includes, *cure.includes)
+    return replace(
+        request,
+        adjustments=replace(forced, std=cure.std or forced.std, includes=includes, jobs=cure.jobs or forced.jobs),
+        force_arch=request.force_arch or cure.force_arch,
+        libraries=(*request.libraries, *map(Need, cure.libraries)),
+        toolkit=cure.toolkit or request.toolkit,
+        gcc=cure.gcc or request.gcc,
+    )
+
+
+def _scan(log: LogSource) -> Log:
     if not isinstance(log, str | os.PathLike):
         return scan_stream(log, "the input")
     path = os.fspath(log)

@@ -38,12 +38,13 @@ def run_checks(
 ) -> Report:
     """Run the checks in this process, with `explain` to name each failure. The report calls the host `place`."""
     from cudafix.explain import causes_of, scan_text
+    from cudafix.explain.machine import Machine
     from cudafix.verify import verify
 
-    # What the script has cured cannot be why a check failed under it.
-    standing = [finding for finding in plan.findings if not (script and finding.is_cured_by_script)]
+    machine = Machine(host, plan.findings, plan)
+    machine = machine.under_script() if script else machine
     return verify(
-        plan, host, script, env, home_folder(env), lambda log: causes_of(scan_text(log), host, standing), options, place
+        plan, host, script, env, home_folder(env), lambda log: causes_of(scan_text(log), machine), options, place
     )
 
 

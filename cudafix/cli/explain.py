@@ -8,12 +8,13 @@ from typing import Annotated, cast
 
 from typer import Argument, Option
 
-from cudafix.api.explain import explain_log
+from cudafix.api.explain import explain_in_full
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, show, tell
 from cudafix.inputs.options import Options
-from cudafix.model.cause import Cause
+from cudafix.model.cause import Cause, Explanation
 from cudafix.model.errors import InputError
+from cudafix.model.host import Host
 from cudafix.model.json_records import SCHEMA, to_json
 
 _NEEDS = {
@@ -22,13 +23,9 @@ _NEEDS = {
     "admin": "an admin",
     "you": "a change of yours",
 }
-_NO_MATCH = (
-    "No known cause matches this log.",
-    "Give the whole of it, with stderr (2>&1). To check the environment itself: cudafix verify --current",
-)
 
 
-@takes_options("python", "search", "hosts")
+@takes_options("python", "search", "hosts", "driver", "gpus")
 def explain(
     options: Options,
     log: Annotated[str, Argument(metavar="[LOG]", help="A log file; without it, or with -, stdin.")] = "-",
@@ -36,12 +33,15 @@ def explain(
     as_json: Json = False,
 ) -> int:
     """Name the causes of an error message, best first, with their fixes."""
-    causes = explain_log(_stdin() if log == "-" else log, options, log_only=log_only)
+    found = explain_in_full(_stdin() if log == "-" else log, options, log_only=log_only)
     if as_json:
-        rows = [to_json(cause) | {"environment": cause.is_environment} for cause in causes]
-        print_json({"schema": SCHEMA, "causes": rows})
+        rows = [to_json(cause) | {"environment": cause.is_environment} for cause in found.causes]
+        pasted = found.pasted and found.pasted.to_json()
+        print_json({"schema": SCHEMA, "causes": rows, "last_error": found.last_error, "pasted": pasted})
     else:
-        show(*(_lines(causes) if causes else _NO_MATCH))
+        if found.pasted:
+            show(f"Pasted: {', '.join(_described(found.pasted))}. The rest is unknown.", "")
+        show(*(_lines(found.causes) if found.causes else _no_match(found)))
     return 0
 
 
@@ -53,13 +53,47 @@ def _stdin() -> BufferedIOBase:
     return cast(BufferedIOBase, sys.stdin.buffer)
 
 
+def _described(host: Host) -> Iterator[str]:
+    if host.system.name == "Windows":
+        yield "Windows"
+    yield from dict.fromkeys(f"{gpu.name} (sm_{gpu.sm or '?'})" for gpu in host.driver.gpus)
+    if host.driver.version:
+        yield f"driver {host.driver.version}"
+    yield from (f"nvcc {toolkit.version}" for toolkit in host.toolkits)
+    yield from (compiler.label for compiler in host.compilers)
+    if host.python and (torch := host.python.torch):
+        yield f"torch {torch.version} " + (f"for CUDA {torch.cuda}" if torch.cuda else "without CUDA")
+    if host.python and host.python.packages:
+        yield f"{len(host.python.packages)} packages"
+
+
+def _no_match(found: Explanation) -> Iterator[str]:
+    """What the log does show, and what to run to learn more."""
+    if found.pasted and not found.last_error:
+        yield "No known cause: this output shows no fault, and the text has no error."
+        return
+    yield "No known cause matches this log."
+    yield (
+        f"   log:   {found.last_error}"
+        if found.last_error
+        else "   It shows no error. Give all of it, with stderr (2>&1)."
+    )
+    if found.is_windows:
+        yield "   next:  add the output of python -m torch.utils.collect_env to the log, and explain that."
+    else:
+        yield "   next:  cudafix verify --current, where it failed, tests the environment and loads its packages."
+
+
 def _lines(causes: Sequence[Cause]) -> Iterator[str]:
     for error, alternatives in groupby(causes, lambda cause: cause.error):
         if causes[-1].error > 1:
-            yield from [""] * (error > 1) + [f"Error {error} of {causes[-1].error}", ""]
+            if error > 1:
+                yield ""
+            yield from (f"Error {error} of {causes[-1].error}", "")
         evidence = None
         for place, cause in enumerate(alternatives, 1):
-            yield from [""] * (place > 1)
+            if place > 1:
+                yield ""
             yield f"{place}. {cause.id}" + ("" if cause.is_environment else "  (not the environment)")
             if cause.evidence != evidence:
                 yield f"   log:   {cause.evidence}"

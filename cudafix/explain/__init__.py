@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from io import BufferedIOBase
 
-from cudafix.data.tables import Tables, shipped_tables
-from cudafix.explain.machine import Testimony, testimony
+from cudafix.explain.machine import Machine
+from cudafix.explain.outline import Outline
 from cudafix.explain.ranking import rank
 from cudafix.explain.reading import BLOCK, pieces, utf8_blocks
-from cudafix.explain.scanning import Hit, scan
+from cudafix.explain.scanning import Log, scan
 from cudafix.model.cause import Cause
-from cudafix.model.finding import Finding
-from cudafix.model.host import Host
 
 
-def scan_text(text: str) -> list[Hit]:
-    """The known messages in a text."""
-    return scan(pieces(text[at : at + BLOCK].encode("utf-8", "replace") for at in range(0, len(text), BLOCK)))
+def scan_text(text: str) -> Log:
+    return _scan(text[at : at + BLOCK].encode("utf-8", "replace") for at in range(0, len(text), BLOCK))
 
 
-def scan_stream(stream: BufferedIOBase, name: str) -> list[Hit]:
-    """The known messages in a log of any size, encoding and packing."""
-    return scan(pieces(utf8_blocks(stream, name)))
+def scan_stream(stream: BufferedIOBase, name: str) -> Log:
+    """Scan a log of any size, encoding and packing."""
+    return _scan(utf8_blocks(stream, name))
 
 
-def causes_of(
-    hits: Sequence[Hit], host: Host | None = None, findings: Iterable[Finding] = (), tables: Tables | None = None
-) -> list[Cause]:
-    """The causes of these messages, ranked also by `host` and by what the resolver found there."""
-    return rank(hits, host, testimony(host, findings) if host else Testimony(), tables or shipped_tables())
+def _scan(blocks: Iterable[bytes]) -> Log:
+    outline = Outline()
+    hits = scan(map(outline.take, pieces(blocks)))
+    return Log(tuple(hits), outline.failure, outline.reports)
+
+
+def causes_of(log: Log, machine: Machine | None = None) -> list[Cause]:
+    """The causes of a log's errors, ranked and advised on for `machine`."""
+    return rank(log, machine or Machine(is_windows=log.is_windows))

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
 from cudafix.data import load
 from cudafix.explain.wording import AnchorIndex, Wording
 
-SIGNATURE_FILES = ("driver", "architectures", "compilers", "toolkit", "libraries", "program")
-Role = Literal["error", "fallback", "warning", "aftermath", "unrelated"]
+SIGNATURE_FILES = (
+    "driver",
+    "architectures",
+    "compilers",
+    "toolkit",
+    "libraries",
+    "packages",
+    "clusters",
+    "program",
+    "shapes",
+)
+Role = Literal["error", "fallback", "symptom", "warning", "aftermath", "unrelated"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +34,8 @@ class Signature:
     role: Role
     advice: dict[str, str]
     """A `why` or `fix` more exact than its causes' own."""
+    shape: str | None
+    """The reader that says which signature a line with these wordings is a case of."""
 
 
 def _wording(source: str) -> Wording:
@@ -33,9 +45,9 @@ def _wording(source: str) -> Wording:
 def _signature(row: dict[str, Any]) -> Signature:
     forms = load("explain/clues")["error_number_forms"]
     numbered = [form.replace("#", str(number)) for number in row.get("numbers", ()) for form in forms]
-    causes = {id: {"base": how} if isinstance(how, int) else how for id, how in row["causes"].items()}
-    wordings = tuple(map(_wording, row["wordings"] + numbered))
-    return Signature(row["name"], wordings, causes, row.get("role", "error"), row.get("advice", {}))
+    causes = {id: {"base": how} if isinstance(how, int) else how for id, how in row.get("causes", {}).items()}
+    wordings = tuple(map(_wording, row.get("wordings", []) + numbered))
+    return Signature(row["name"], wordings, causes, row.get("role", "error"), row.get("advice", {}), row.get("shape"))
 
 
 @cache
@@ -44,8 +56,20 @@ def signatures() -> tuple[Signature, ...]:
 
 
 @cache
+def signature_named(name: str) -> Signature:
+    return next(signature for signature in signatures() if signature.name == name)
+
+
+@cache
+def without_causes(signature: Signature, causes: tuple[str, ...]) -> Signature:
+    return replace(signature, causes={id: how for id, how in signature.causes.items() if id not in causes})
+
+
+@cache
 def anchor_index() -> AnchorIndex:
-    return AnchorIndex(anchor for one in signatures() for wording in one.wordings for anchor in wording.anchors)
+    return AnchorIndex(
+        anchor for signature in signatures() for wording in signature.wordings for anchor in wording.anchors
+    )
 
 
 @cache

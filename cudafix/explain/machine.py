@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import field
+from collections.abc import Callable, Iterator
+from dataclasses import field, replace
+from functools import cached_property
 
+from cudafix.data.tables import Tables, shipped_tables
+from cudafix.model.cause import Cure
 from cudafix.model.finding import Finding
+from cudafix.model.fix import Flags
 from cudafix.model.host import Host
+from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.model.versions import major
 
@@ -21,33 +26,65 @@ _NO_GPU_IN_VIEW = {"no-device": "there is no NVIDIA GPU", "hidden": "CUDA_VISIBL
 
 
 @record
-class Testimony:
-    supports: Mapping[str, str] = field(default_factory=dict)
-    """The causes that the machine has, each with the fact that shows it."""
-    doubts: frozenset[str] = frozenset()
+class Machine:
+    """What is known of the machine that wrote a log. It may be nothing."""
+
+    host: Host | None = None
+    findings: tuple[Finding, ...] = ()
+    plan: Plan | None = None
+    script_in_force: bool = False
+    in_force: Cure = field(default_factory=Cure)
+    flags: Flags = field(default_factory=dict)
+    """This run's planning flags, which the commands of its fixes carry on."""
+    replan: Callable[[Cure], Plan] | None = None
+    """Gives the plan as it would be with a cure's flags."""
+    is_windows: bool = False
+    tables: Tables = field(default_factory=shipped_tables)
+
+    def under_script(self) -> Machine:
+        """The machine once its plan's script is sourced: what that cures cannot be why something fails."""
+        standing = tuple(finding for finding in self.findings if not finding.is_cured_by_script)
+        return replace(self, findings=standing, script_in_force=True)
+
+    def finding_for(self, cause: str) -> Finding | None:
+        return next((finding for finding in self.findings if _cause_shown(finding) == cause), None)
+
+    @cached_property
+    def supports(self) -> dict[str, str]:
+        """The causes that the machine has, each with the fact that shows it."""
+        place = "By the pasted output" if self.host and self.host.is_partial else "On the machine"
+        supports: dict[str, str] = {}
+        for finding in self.findings:
+            if cause := _cause_shown(finding):
+                supports.setdefault(cause, f"{place}: {finding.message}")
+        if self.host is None or self.host.is_partial:
+            return supports
+        if state := _NO_GPU_IN_VIEW.get(self.host.driver.state):
+            supports.setdefault("no-gpu-at-build-time", f"{place}, {state}.")
+        elif not self.host.driver.working_library:
+            # A build sees no GPU then too, but the driver is why.
+            supports.pop("no-gpu-at-build-time", None)
+        return supports
+
+    @cached_property
+    def doubts(self) -> frozenset[str]:
+        return frozenset(_doubts(self.host) if self.host else ()) - self.supports.keys()
 
 
-def testimony(host: Host, findings: Iterable[Finding]) -> Testimony:
-    supports: dict[str, str] = {}
-    for finding in findings:
-        if cause := _CAUSE_OF_NOTE.get(finding.id) if finding.severity == "note" else finding.id:
-            supports.setdefault(cause, f"On the machine: {finding.message}")
-    if state := _NO_GPU_IN_VIEW.get(host.driver.state):
-        supports.setdefault("no-gpu-at-build-time", f"On the machine, {state}.")
-    elif not host.driver.working_library:
-        # A build sees no GPU then too, but the driver is why.
-        supports.pop("no-gpu-at-build-time", None)
-    return Testimony(supports, frozenset(_doubts(host)) - supports.keys())
+def _cause_shown(finding: Finding) -> str | None:
+    return _CAUSE_OF_NOTE.get(finding.id) if finding.severity == "note" else finding.id
 
 
 def _doubts(host: Host) -> Iterator[str]:
     """The causes that would have been findings. A log may come from elsewhere, so they only move down."""
     driver, torch = host.driver, host.python.torch if host.python else None
-    if not host.system.wsl:
+    if not host.system.wsl and (host.system.glibc or not host.is_partial):
         yield "wsl-wrong-libcuda"
-    if driver.working_library:
+    if driver.working_library or (host.is_partial and driver.version):
         yield from ("kernel-module-not-loaded", "driver-library-mismatch", "container-driver-not-mounted")
         yield from ("driver-not-installed", "no-gpu-at-build-time", "exclusive-compute-mode")
+    if torch and torch.cuda:
+        yield "cpu-only-torch"
     if driver.cuda and torch and torch.cuda:
         yield "driver-too-old"
     if driver.cuda and major(driver.cuda) >= 13:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from cudafix.data import load
+from cudafix.data.libraries import LIBRARIES
 from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.host import Host
@@ -20,6 +21,7 @@ NUMBER_CLUES = (
     "gcc-within-limit",
     "cuda-13",
     "before-cuda-13",
+    "not-the-runtime",
 )
 
 
@@ -42,6 +44,8 @@ def clues_from(tables: Tables, values: Values) -> set[str]:
         found.add("cuda-13" if major(values["cuda"]) >= 13 else "before-cuda-13")
         if "gcc" in values and (row := tables.release_of(values["cuda"])):
             found.add("gcc-over-limit" if int(values["gcc"]) > row.max_gcc else "gcc-within-limit")
+    if values.get("library", "cudart") != "cudart":
+        found.add("not-the-runtime")
     return found
 
 
@@ -53,6 +57,10 @@ def facts_for(tables: Tables, cause: str, values: Values, host: Host | None) -> 
     if cause == "driver-too-old" and "driver_code" in values:
         code = int(values["driver_code"])
         yield f"{code} means that the driver supports up to CUDA {code // 1000}.{code % 1000 // 10}."
+    if "name" in values and not cause.startswith("not-env-"):
+        yield from _name(values)
+    if "library" in values and not cause.startswith("not-env-"):
+        yield f"It is part of {LIBRARIES[values['library']].label}."
     if cause == "gcc-too-new":
         yield from _gcc(tables, values)
     if cause == "libstdcxx-too-old" and "glibcxx" in values:
@@ -63,8 +71,17 @@ def facts_for(tables: Tables, cause: str, values: Values, host: Host | None) -> 
         yield f"The symbol is in the nvJitLink of CUDA {values['jitlink'][:2]}.{values['jitlink'][2:]} and newer."
     if cause == "cudnn-version-conflict" and "loaded" in values and "wanted" in values:
         yield f"cuDNN {values['loaded']} was loaded; the framework was built for {values['wanted']}."
-    if cause == "mixed-cuda-major-wheels" and "so_major" in values:
+    if cause in ("mixed-cuda-major-wheels", "cuda-library-not-found") and "so_major" in values:
         yield _wanted_major(tables, values["so_major"], host)
+
+
+def _name(values: Values) -> Iterator[str]:
+    if "header" in values:
+        yield f"{values['name']} is declared in <{values['header']}>."
+    elif "std" in values:
+        yield f"{values['name']} came with C++{values['std']}."
+    elif "last_cuda" in values:
+        yield f"The last CUDA with {values['name']} is {values['last_cuda']}."
 
 
 def _glibcxx(number: str) -> Iterator[str]:

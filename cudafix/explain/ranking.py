@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from cudafix.data import load
 from cudafix.data.causes import cause_table
-from cudafix.data.tables import Tables
-from cudafix.explain.machine import Testimony
+from cudafix.explain.advice import advised
+from cudafix.explain.catalog import without_causes
+from cudafix.explain.machine import Machine
 from cudafix.explain.numbers import clues_from, facts_for
-from cudafix.explain.scanning import Hit
+from cudafix.explain.scanning import Hit, Log
 from cudafix.model.cause import Cause
-from cudafix.model.host import Host
 
 CAUSES_PER_ERROR = 3
 # A signature gives 100 to a cause that it settles alone, and about 50 to the usual one of several.
@@ -20,8 +21,8 @@ _SECOND_MESSAGE = 0.5
 _WORTH_NAMING = 0.22
 
 
-def rank(hits: Sequence[Hit], host: Host | None, machine: Testimony, tables: Tables) -> list[Cause]:
-    hits = [replace(hit, clues=hit.clues | clues_from(tables, hit.values)) for hit in hits]
+def rank(log: Log, machine: Machine) -> list[Cause]:
+    hits = [_weighable(hit, machine) for hit in log.hits]
     leading = _leading(hits)
     warnings = [hit for hit in hits if hit.role == "warning" and hit not in leading]
     causes: list[Cause] = []
@@ -30,14 +31,34 @@ def rank(hits: Sequence[Hit], host: Host | None, machine: Testimony, tables: Tab
         number = causes[-1].error + 1 if causes else 1
         ranked = list(_ranked(error, warnings, machine))
         if ranked and ranked[0][0] not in named:
-            causes += (_cause(id, shown, number, host, machine, tables) for id, shown in ranked if id not in named)
+            causes += (_cause(id, shown, number, machine) for id, shown in ranked if id not in named)
+    return causes or _pasted_faults(machine)
+
+
+def _weighable(hit: Hit, machine: Machine) -> Hit:
+    """The hit with the clues that its numbers give, less the causes that its system cannot have."""
+    signature = without_causes(hit.signature, tuple(load("explain/windows")["never"]) if machine.is_windows else ())
+    return replace(hit, signature=signature, clues=hit.clues | clues_from(machine.tables, hit.values))
+
+
+def _pasted_faults(machine: Machine) -> list[Cause]:
+    """The faults that pasted output shows by itself. This machine's are no answer to a log that has none."""
+    if not (machine.host and machine.host.is_partial):
+        return []
+    faults = {finding.id: finding for finding in reversed(machine.findings) if finding.severity == "error"}
+    causes = []
+    for number, finding in enumerate(reversed(faults.values()), 1):
+        row = cause_table()[finding.id]
+        causes.append(advised(Cause(finding.id, finding.message, row.why, row.fix, row.needs, (), number), (), machine))
     return causes
 
 
 def _leading(hits: Sequence[Hit]) -> list[Hit]:
     """The hits that can be why the job failed: a warning counts only where nothing else went wrong."""
     failed_otherwise = any(hit.role == "unrelated" for hit in hits)
-    for role in ("error", "fallback", *(() if failed_otherwise else ("warning",)), "aftermath"):
+    for role in ("error", "fallback", "symptom", "warning", "aftermath"):
+        if role == "warning" and failed_otherwise:
+            continue
         if found := [hit for hit in hits if hit.role == role and any(weight > 0 for weight in _weights(hit).values())]:
             return found
     return []
@@ -49,10 +70,10 @@ def _weights(hit: Hit) -> dict[str, int]:
 
 
 def _errors(hits: Sequence[Hit]) -> list[list[Hit]]:
-    """Messages are one error when the likeliest cause of one is a possible cause of the other."""
+    """The hits grouped by error. Two are one error when the likeliest cause of one is a possible cause of the other."""
     errors: list[list[Hit]] = []
     for hit in hits:
-        same = next((error for error in errors if any(_akin(hit, one) or _akin(one, hit) for one in error)), None)
+        same = next((error for error in errors if any(_akin(hit, other) or _akin(other, hit) for other in error)), None)
         if same is None:
             errors.append([hit])
         else:
@@ -60,12 +81,12 @@ def _errors(hits: Sequence[Hit]) -> list[list[Hit]]:
     return errors
 
 
-def _akin(one: Hit, other: Hit) -> bool:
-    weights = _weights(one)
+def _akin(hit: Hit, other: Hit) -> bool:
+    weights = _weights(hit)
     return _weights(other).get(max(weights, key=weights.__getitem__), -1) >= 0
 
 
-def _ranked(error: Sequence[Hit], warnings: Sequence[Hit], machine: Testimony) -> Iterator[tuple[str, list[Hit]]]:
+def _ranked(error: Sequence[Hit], warnings: Sequence[Hit], machine: Machine) -> Iterator[tuple[str, list[Hit]]]:
     """The best causes, each with the hits that speak for it."""
     scores: dict[str, float] = {}
     backing: dict[str, list[Hit]] = {}
@@ -84,8 +105,11 @@ def _ranked(error: Sequence[Hit], warnings: Sequence[Hit], machine: Testimony) -
     return ((id, backing[id]) for id in sorted(best_ids, key=lambda id: -scores[id]))
 
 
-def _cause(id: str, hits: Sequence[Hit], error: int, host: Host | None, machine: Testimony, tables: Tables) -> Cause:
+def _cause(id: str, hits: Sequence[Hit], error: int, machine: Machine) -> Cause:
     values = {slot: value for hit in reversed(hits) for slot, value in hit.values.items()}
-    facts = (*facts_for(tables, id, values, host), *filter(None, [machine.supports.get(id)]))
-    told, exact = cause_table()[id], hits[0].signature.advice
-    return Cause(id, hits[0].evidence, exact.get("why", told.why), exact.get("fix", told.fix), told.needs, facts, error)
+    facts = (*facts_for(machine.tables, id, values, machine.host), *filter(None, [machine.supports.get(id)]))
+    row, signature = cause_table()[id], hits[0].signature
+    # A signature's own words are about its likeliest cause.
+    exact = signature.advice if id == next(iter(signature.causes)) else {}
+    cause = Cause(id, hits[0].evidence, exact.get("why", row.why), exact.get("fix", row.fix), row.needs, facts, error)
+    return advised(cause, hits, machine)

@@ -88,6 +88,17 @@ def _plain(raw: bytes) -> bytes:
     return _PREFIX.sub(b"\n", _BARE_COLOUR.sub(b"", _ESCAPE.sub(b"", raw)))
 
 
+def decoded(text: bytes) -> str:
+    """Part of a piece as text, less the bytes of other encodings and of a character that was cut in two."""
+    return text.decode("utf-8", "ignore")
+
+
+def tidy(line: str) -> str:
+    """A message on one line and unquoted, with its own spacing, so that grep finds it in the log."""
+    parts = (part.lstrip(" \t>|\u2502\ufeff").rstrip(" \t|\u2502") for part in line.split("\n"))
+    return "".join(c if c.isprintable() else " " * c.isspace() for c in " ".join(filter(None, parts)))
+
+
 def utf8_blocks(stream: BufferedIOBase, name: str) -> Iterator[bytes]:
     blocks = _unpacked_blocks(stream, name)
     first = next(blocks, b"")

@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from cudafix.explain.catalog import Role, Signature, anchor_index, clues, signatures
-from cudafix.explain.reading import Piece
-from cudafix.explain.wording import Squeezed, Wording
+from cudafix.explain.catalog import Role, Signature, anchor_index, clues, signature_named, signatures
+from cudafix.explain.outline import Failure, looks_like_windows
+from cudafix.explain.reading import Piece, decoded, tidy
+from cudafix.explain.shapes import READERS, Reading
+from cudafix.explain.wording import Squeezed, Wording, squeeze
 from cudafix.model.record import record
 
 # A wording that has matched this often has said all it can, however many ranks repeat it.
@@ -18,6 +20,9 @@ _MATCH_LIMIT = 100
 _LATER_LIMIT = 25
 _NEARBY = 3000
 _LINE_REACH = 240
+_WRAPPED_REACH = 48
+# The other shapes rest on what else the line holds, such as the word "error".
+_READ_WHEN_WRAPPED = ("header", "link", "load", "symbol")
 _DIGITS = b"0123456789"
 _SOURCE_OR_REMARK = re.compile(
     r"^\W*\d+ +\| (?!.*\b(?i:error)\b)|[\d)]: (?:warning|note|remark)\b(?!.*\berror\b)|^\s*(?:case|#\s*define) "
@@ -25,6 +30,11 @@ _SOURCE_OR_REMARK = re.compile(
 _UNKNOWN_NAME = re.compile(r"(?:cudaError|CUDA_ERROR_)\w+\W+(?:undeclared|was not declared|is undefined)")
 _QUOTED_CODE = re.compile(r"\braise \w+\(|^\W*\d+ +(?:f?[\"']|if |except |assert )|^\s*(?:if|elif|except) .*[\"'(]")
 _WARNING = re.compile(r"(?:Warning\b|\bWARN(?:ING)?\b|^\W*W(?:\d{4})? )(?!.*\b(?:[A-Z]\w+Error|error|fatal) ?:)")
+# A row of a pasted list of packages names things that had no part in the error.
+_LISTED_PACKAGE = re.compile(rb"(?m)^[ >]*(?:\[(?:pip3?|conda)\].*|[\w.-]+(?:==|[ \t]{2,})\d[\w.+]*(?:[ \t]{2,}.*)?)$")
+_BEING_BUILT = re.compile(
+    rb"pip-install-\w+/([\w.-]+)_[0-9a-f]{32}|(?:Failed to build|building wheel for) \W?([a-zA-Z][\w.-]*)(?![\w.:-])"
+)
 # Squeezing drops what these rest on, so they are read from the line itself.
 PUNCTUATION_CLUES = {
     "in-system-header": re.compile(r"^\S*(?:/usr/include/|/include/c\+\+/|/lib/gcc/)\S*: error"),
@@ -39,12 +49,27 @@ class Hit:
     role: Role
     evidence: str
     values: dict[str, str]
-    """The numbers in the message and around it, by slot."""
+    """The numbers and names in the message and around it, by slot."""
     clues: frozenset[str]
+    is_windows: bool
+
+
+@record
+class Log:
+    """All that is kept of a log."""
+
+    hits: tuple[Hit, ...]
+    failure: Failure | None
+    reports: str
+    """The text around whatever may be the output of nvidia-smi, pip list and their like."""
+
+    @property
+    def is_windows(self) -> bool:
+        return any(hit.is_windows for hit in self.hits) or bool(self.failure and self.failure.is_windows)
 
 
 def scan(pieces: Iterable[Piece]) -> list[Hit]:
-    """In the log's order, with each message once."""
+    """The known messages, in the log's order and each once."""
     hits: dict[object, Hit] = {}
     seen: Counter[Wording] = Counter()
     in_earnest: set[Wording] = set()
@@ -53,18 +78,44 @@ def scan(pieces: Iterable[Piece]) -> list[Hit]:
         matches = sorted(_matches(piece, squeezed, seen, in_earnest), key=lambda found: found[2].start())
         for signature, wording, match in matches:
             before, message = _line_of(squeezed, match)
-            role, values = _role(signature, before, message), _values(match)
+            values = _values(match)
+            if signature.shape:
+                if not (reading := _read_shape(signature.shape, tidy(before + message), squeezed, match)):
+                    continue
+                signature, values = signature_named(reading[0]), reading[1]
+            role = _role(signature, before, message)
             key = (signature.name, role, *values.values())
             if not role or not _keeps_to_words(squeezed, match):
                 continue
             if role == signature.role:
                 in_earnest.add(wording)
             if key not in hits:
-                found, around = _clues_in(squeezed.text[max(match.start() - _NEARBY, 0) : match.end() + _NEARBY])
-                evidence = _tidy(before + message)
-                found |= {name for name, pattern in PUNCTUATION_CLUES.items() if pattern.search(evidence)}
-                hits[key] = Hit(signature, role, evidence, around | values, found)
+                hits[key] = _hit(signature, role, tidy(before + message), values, _around(squeezed, match, _NEARBY))
     return list(hits.values())
+
+
+def _hit(signature: Signature, role: Role, evidence: str, values: dict[str, str], nearby: bytes) -> Hit:
+    found, around = _clues_in(squeeze(_LISTED_PACKAGE.sub(b"", nearby)))
+    found |= {name for name, pattern in PUNCTUATION_CLUES.items() if pattern.search(evidence)}
+    if built := _BEING_BUILT.search(nearby):
+        around["package"] = (built[1] or built[2]).decode()
+    return Hit(signature, role, evidence, around | values, found, looks_like_windows(nearby))
+
+
+def _around(squeezed: Squeezed, match: re.Match[bytes], reach: int) -> bytes:
+    """The original text of a match, with `reach` letters and digits on either side."""
+    start, end = max(match.start() - reach, 0), min(match.end() + reach, len(squeezed.text)) - 1
+    return squeezed.original[squeezed.original_offset(start) : squeezed.original_offset(end) + 2]
+
+
+def _read_shape(shape: str, line: str, squeezed: Squeezed, match: re.Match[bytes]) -> Reading | None:
+    """What the line is a case of. One that was wrapped is read again, joined to its neighbours."""
+    if reading := READERS[shape](line):
+        return reading
+    lines = [tidy(part) for part in decoded(_around(squeezed, match, _WRAPPED_REACH)).split("\n")]
+    if shape not in _READ_WHEN_WRAPPED or len(lines) == 1:
+        return None
+    return READERS[shape](" ".join(lines)) or READERS[shape]("".join(lines))
 
 
 def _matches(
@@ -83,7 +134,7 @@ def _matches(
 
 
 def _last_unlike(matches: Iterable[re.Match[bytes]], squeezed: bytes) -> list[re.Match[bytes]]:
-    """One of each set of matches that follow the same words, as ranks and steps differ only in their numbers."""
+    """The last of each set of matches that follow the same words, as ranks and steps differ only in their numbers."""
     unlike = {
         squeezed[max(match.end() - 2 * _LINE_REACH, 0) : match.end()].translate(None, _DIGITS)[-_LINE_REACH:]: match
         for match in matches
@@ -97,11 +148,11 @@ def _line_of(squeezed: Squeezed, match: re.Match[bytes]) -> tuple[str, str]:
     start, end = squeezed.original_offset(match.start()), squeezed.original_offset(match.end() - 1)
     before = text[max(start - _LINE_REACH, 0) : start].rpartition(b"\n")[2]
     message = text[start:end][: 4 * _LINE_REACH] + text[end : end + _LINE_REACH].partition(b"\n")[0]
-    return _decoded(before), _decoded(message)
+    return decoded(before), decoded(message)
 
 
 def _keeps_to_words(squeezed: Squeezed, match: re.Match[bytes]) -> bool:
-    """The two slots that squeezed text cannot settle: a word must end, and a path must not run on into prose."""
+    """Whether a word ends, and a path does not run on into prose. Squeezed text cannot settle these two slots."""
     text = squeezed.original
     if "word_end" in match.re.groupindex:
         after = squeezed.original_offset(match.start("word_end") - 1) + 1
@@ -113,24 +164,15 @@ def _keeps_to_words(squeezed: Squeezed, match: re.Match[bytes]) -> bool:
     return not re.search(rb"\w[.:,]? +\w", path.replace(b"Program Files", b"").replace(b" GPU Computing ", b""))
 
 
-def _decoded(text: bytes) -> str:
-    """Less the bytes of other encodings, and of a character that was cut in two."""
-    return text.decode("utf-8", "ignore")
-
-
-def _tidy(line: str) -> str:
-    """On one line and unquoted, with its own spacing, so that grep finds it in the log."""
-    parts = (part.lstrip(" \t>|\u2502\ufeff").rstrip(" \t|\u2502") for part in line.split("\n"))
-    return "".join(c if c.isprintable() else " " * c.isspace() for c in " ".join(filter(None, parts)))
-
-
 def _role(signature: Signature, before: str, message: str) -> Role | None:
-    """The same words are no error in a compiler's warning, or in source code that a traceback shows."""
+    """The role of a message where it stands. It is no error in a warning, or in source code that is quoted."""
     if _SOURCE_OR_REMARK.search(before) or _UNKNOWN_NAME.match(message):
         return None
     if signature.role != "unrelated" and _QUOTED_CODE.search(before):
         return "aftermath"
-    return "warning" if signature.role in ("error", "fallback") and _WARNING.search(before) else signature.role
+    return (
+        "warning" if signature.role in ("error", "fallback", "symptom") and _WARNING.search(before) else signature.role
+    )
 
 
 def _values(match: re.Match[bytes]) -> dict[str, str]:

@@ -45,6 +45,8 @@ class Host:
     """Of the folders that include paths and compiler flags name, those that are one toolkit's alone."""
     module_failures: dict[str, str] = field(default_factory=dict)
     """The modules that were tried and did not load, and why."""
+    is_partial: bool = False
+    """It was read from pasted output, so what it does not hold is unknown rather than absent."""
 
     @cached_property
     def _present(self) -> frozenset[str]:

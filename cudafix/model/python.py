@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import field
 from typing import Literal
 
@@ -82,3 +83,9 @@ class Python:
     keeper: Keeper | None = None
     """What governs its packages, if they are not pip's to change."""
     installer: Literal["pip", "uv"] = "pip"
+
+
+def cuda_of_build(version: str) -> str | None:
+    """The CUDA that a version's tag names: `12.4` for `2.5.1+cu124`, `+py3.11_cuda12.4` and `+cuda124_mkl`."""
+    found = re.search(r"cu(?:da)?(9|1\d)\.?(\d)", version.partition("+")[2])
+    return f"{found[1]}.{found[2]}" if found else None

@@ -1,0 +1,108 @@
+"""The fix for a cause on this machine: the resolver's own where it has one, and never one already in force."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cudafix.data import load
+from cudafix.data.causes import cause_table
+from cudafix.explain.cures import cure_for
+from cudafix.explain.machine import Machine
+from cudafix.explain.scanning import Hit
+from cudafix.model.cause import Cause, Cure, Needs
+from cudafix.model.fix import APPLY_PIXI, SOURCE_THE_SCRIPT, Action, ActionKind, Fix, pasteable
+
+_NEEDS: dict[ActionKind, Needs] = {
+    "script": "script",
+    "flag": "script",
+    "pixi": "install",
+    "repair": "install",
+    "install": "install",
+    "admin": "admin",
+}
+_REPAIR = Action("repair", ("cudafix", "apply", "--repair"))
+# What carries out the table's advice, where that is more than its `needs` says.
+_ACTIONS = {
+    **dict.fromkeys(
+        ("nvcc-not-installed", "toolkit-incomplete", "ptx-too-new-for-ptxas", "glibc-too-new-for-toolkit"),
+        APPLY_PIXI.action,
+    ),
+    **dict.fromkeys(
+        (
+            "conflicting-package-variants",
+            "extension-built-without-cuda",
+            "extension-missing-or-unloadable",
+            "extension-torch-abi-mismatch",
+            "mixed-cuda-major-wheels",
+            "package-files-damaged",
+            "package-has-no-binary-for-cuda-version",
+        ),
+        _REPAIR,
+    ),
+    "pip-build-isolation": Action("install"),
+}
+_IN_FORCE = (
+    "The script would change nothing here, so this comes from an earlier build or from the project's own settings. "
+    "Build again in a fresh folder; cudafix verify tests the environment itself."
+)
+
+
+def advised(cause: Cause, hits: Sequence[Hit], machine: Machine) -> Cause:
+    """The cause, which has the table's advice, with the fix and action that are true on `machine`."""
+    if machine.is_windows:
+        return _for_windows(cause)
+    fix, cure = _fix(cause, hits, machine)
+    action = fix.action.carrying(machine.flags)
+    needs = _NEEDS.get(action.kind, "you" if cause.needs == "script" else cause.needs)
+    return replace(cause, fix=pasteable(fix.text, action), needs=needs, action=action, cure=cure)
+
+
+def _fix(cause: Cause, hits: Sequence[Hit], machine: Machine) -> tuple[Fix, Cure | None]:
+    cure = cure_for(cause.id, hits, machine)
+    if cure and (fresh := cure.beyond(machine.in_force)):
+        return _by_flags(fresh, machine), fresh
+    if cure and machine.script_in_force:
+        tried = f"{shlex.join(cure.words)} is in force already. Build again in a fresh folder; if the error stays, "
+        return Fix.by_user(tried + "the project's own build files need the change."), None
+    if finding := machine.finding_for(cause.id):
+        return Fix(finding.fix, finding.action or Action("user")), None
+    if cause.id == "no-gpu-at-build-time" and not (machine.plan and machine.plan.target.sms):
+        return Fix.by_user(cause.fix), None
+    if cause.id == "pip-build-isolation" and (package := hits[0].values.get("package")):
+        by_pip = Fix.command("user", "pip", "install", "--no-build-isolation", package)
+        return Fix.command("install", "cudafix", "install", package).or_else("    or: ", by_pip), None
+    if cause.needs == "script":
+        return Fix.by_user(_IN_FORCE) if machine.script_in_force else _by_script(cause, machine), None
+    is_the_tables = cause.fix == cause_table()[cause.id].fix
+    action = _ACTIONS.get(cause.id) if is_the_tables else None
+    return Fix(cause.fix, action or Action("admin" if cause.needs == "admin" else "user")), None
+
+
+def _by_script(cause: Cause, machine: Machine) -> Fix:
+    if machine.plan and cause.id == "no-gpu-at-build-time":
+        return SOURCE_THE_SCRIPT.worded(after=", which names the target's GPUs to builds, then build again")
+    return Fix(cause.fix, SOURCE_THE_SCRIPT.action)
+
+
+def _by_flags(cure: Cure, machine: Machine) -> Fix:
+    """The script with these flags if this machine has all that they take, else the way to get it."""
+    replaced = tuple(word for word in cure.words if word in ("--std", "--jobs", "--toolkit", "--gcc", "--force-arch"))
+    tried = machine.replan(cure) if machine.replan else None
+    blocked = {block.consumer for block in machine.plan.blocks} if machine.plan else set()
+    block = next((block for block in tried.blocks if block.consumer not in blocked), None) if tried else None
+    if block and not (block.is_installable or cure.toolkit or cure.gcc):
+        return block.remedy
+    if block or (tried and tried.blocks and not tried.toolkit):
+        return Fix.command("pixi", "cudafix", "apply", "--pixi", *cure.words, drops=replaced)
+    action = Action("flag", ("cudafix", "emit", *cure.words), replaced)
+    return Fix(f'source "$({shlex.join(action.argv)})", then build or run it again', action)
+
+
+def _for_windows(cause: Cause) -> Cause:
+    advice = load("explain/windows")
+    # Advice on the program's own code holds on any system.
+    fix = advice["fixes"].get(cause.id) or (advice["otherwise"] if cause.is_environment else cause.fix)
+    kind: ActionKind = "admin" if cause.needs == "admin" else "user"
+    return replace(cause, fix=fix, needs="you" if cause.needs == "script" else cause.needs, action=Action(kind))

@@ -1,0 +1,208 @@
+"""Read the name in a line such as `undefined symbol: NAME`, and work out from the tables what it belongs to.
+
+Each reader takes a line, and gives the signature that it is a case of, with the values that a cure needs.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+
+from cudafix.data import load
+from cudafix.data.libraries import (
+    LIBRARIES,
+    CudaLibrary,
+    library_of_cmake_target,
+    library_of_file,
+    library_of_header,
+    library_of_symbol,
+)
+
+Reading = tuple[str, dict[str, str]]
+# As compilers, Python and web pages quote a name.
+_QUOTE = "['\"`\u2018\u2019\u201c\u201d]"
+_NAME = rf"{_QUOTE}?([\w:]+){_QUOTE}?"
+_MODULE = rf"{_QUOTE}?([\w.]+){_QUOTE}?"
+_TORCH_NAMESPACE = re.compile(r"_Z(?:T[VIS]|GV|Z)?N?[KR]{0,2}(?:2at|3c10|4c10d|5torch|6caffe2)|(?:at|c10|torch)::")
+_SYSTEM_HEADER = re.compile(r"/usr/include/|/include/c\+\+/|/lib/gcc/")
+_EXCEPTION = re.compile(r"\w(?:Error|Exception):|\bERROR\b|\bCRITICAL\b|^\W*(?i:error):")
+_COMPILED_THING = (
+    r"(?:extensions?|kernels?|(?:custom|C\+\+|CUDA) op(?:erator)?s?|(?:native|C\+\+|CUDA) [\w ]{0,12}library)"
+)
+
+
+def header(line: str) -> Reading | None:
+    found = re.search(
+        rf"([\w./+-]+\.(?:h|hpp|cuh)){_QUOTE}?\s*:?\s*(?:No such file|(?:file )?not found)"
+        rf"|open (?:source|include) file:?\s*{_QUOTE}([\w./+-]+)",
+        line,
+    )
+    name = (found[1] or found[2]) if found else ""
+    if re.match("THC?/", name):
+        return "gone-from-torch", {}
+    return _for_building(library_of_header(name), "library-header")
+
+
+def link(line: str) -> Reading | None:
+    if found := re.search(r"-l:?(?:lib)?([\w+-]+)|(\w+)\.lib\b", line.partition("find")[2] or line):
+        return _for_building(library_of_file(f"lib{found[1] or found[2]}"), "library-not-linkable")
+    if found := re.search(r"\b(\w+::\w+)\W*but the target", line):
+        return _for_building(library_of_cmake_target(found[1]), "library-header")
+    # CMake says "Could NOT find" of optional packages too, in a status line.
+    found = re.search(r"(?:NOT|Failed to) find (\w+)|\b(?:CUDA_)?([A-Za-z]+)_LIBRARY", line)
+    if found is None or line.startswith("-- "):
+        return None
+    name = found[1] or found[2]
+    return _for_building(LIBRARIES.get(name.lower()) or library_of_file(f"lib{name}"), "library-header")
+
+
+def _for_building(library: CudaLibrary | None, signature: str) -> Reading | None:
+    """The reading for a library that a build lacks. What comes with every nvcc has signatures of its own."""
+    if library is None or library.role == "base":
+        return None
+    return "cudnn-for-building" if library.name == "cudnn" else signature, {"library": library.name}
+
+
+def loaded_file(line: str) -> Reading | None:
+    names = re.findall(r"(lib[\w+-]+\.so[\d.]*?)\W*\s(?:cannot open|is not found|not found)|([\w-]+)\.dll\b", line)
+    for soname, dll in names:
+        library = library_of_file(soname or "lib" + re.sub(r"64_.*", "", dll))
+        # NVRTC, NVVM, cuDNN and the driver have signatures of their own.
+        if library and library.ships_with != "driver" and library.name not in ("nvrtc", "nvvm", "cudnn"):
+            majors = library.cuda_majors_of(soname)
+            cuda = {"so_major": str(majors[0])} if len(majors) == 1 else {}
+            return "no-cuda-library", {"library": library.name, **cuda}
+        if dll and "its dependencies" in line:
+            return _torchs_dll(dll, library, line)
+    return None
+
+
+def _torchs_dll(name: str, library: CudaLibrary | None, line: str) -> Reading:
+    if library:
+        return "cudnn-versions" if library.name == "cudnn" else "no-nvrtc", {}
+    if not re.search(r"torch[\\/]+lib", line):
+        return "dll-did-not-load", {}
+    return "torch-is-damaged" if re.search("cuda|nvrtc|nvfuser", name) else "windows-runtime", {}
+
+
+def symbol(line: str) -> Reading | None:
+    found = re.search(rf"undefined (symbol|reference to):?\s*{_QUOTE}?([\w:]+)(@\S+)?|external symbol (\w+)", line)
+    if found is None:
+        return None
+    name, is_loading = found[2] or found[4], found[1] == "symbol"
+    if found[3] and "compiler_compat" in line:
+        return "conda-linker", {}
+    if is_loading and _TORCH_NAMESPACE.match(name):
+        return "torch-symbol", {}
+    if (library := library_of_symbol(name)) and library.role != "base":
+        return "shadowed-library-symbol" if is_loading else "library-left-off-the-link", {"library": library.name}
+    if not is_loading or library:
+        return None
+    if re.match("_?Py[A-Z_]", name):
+        return "other-pythons-symbol", {}
+    return "own-symbol" if re.match(r"_Z\d+\w*2at6Tensor", name) else "unknown-symbol", {}
+
+
+def undeclared_name(line: str) -> Reading | None:
+    if _SYSTEM_HEADER.search(line.partition("error")[0]) or not re.search(r"\berror\b", line):
+        return None
+    if re.search(r"overloaded function\W+atomicAdd", line):
+        return "needs-newer-gpu", {}
+    name, names = _name_in(line), load("explain/names")
+    if cuda := _key_for(name, names["last_cuda"]):
+        return "gone-from-cuda", {"name": name, "last_cuda": cuda}
+    if include := _key_for(name, names["header"]):
+        return "macro-never-included" if name.isupper() else "include-dropped", {"name": name, "header": include}
+    if standard := _key_for(name, names["standard"]):
+        return "newer-standard-name", {"name": name, "std": standard}
+    if re.fullmatch(names["newer_gpu"], name):
+        return "needs-newer-gpu", {}
+    return ("gone-from-torch", {}) if re.fullmatch(names["gone_from_torch"], name) else None
+
+
+def _name_in(line: str) -> str:
+    """The name that a compiler misses, with its namespace or class."""
+    line = re.sub(r"\bstruct |::THRUST_\w+_NS|::CUB_\w+_NS", "", line)
+    if found := re.search(rf"{_NAME}\s*has no member\s*(?:named |class )?{_NAME}", line):
+        return f"{found[1]}::{found[2]}"
+    for pattern in (
+        rf"{_NAME}:?\s*(?:is not a member of|in namespace)\s*{_NAME}",
+        rf"named {_NAME} in (?:namespace )?{_NAME}",
+    ):
+        if found := re.search(pattern, line):
+            return f"{found[2]}::{found[1].rstrip(':')}"
+    found = re.search(
+        rf"(?:identifier|type name)\s*{_QUOTE}([\w:]+)"
+        rf"|{_NAME}:?\s*(?:was not declared|has not been|does not name|undeclared identifier|is not a template)",
+        line,
+    )
+    return (found[1] or found[2]) if found else ""
+
+
+def _key_for(name: str, patterns: Mapping[str, str]) -> str | None:
+    return next((key for key, pattern in patterns.items() if re.fullmatch(pattern, name)), None)
+
+
+def failed_import(line: str) -> Reading | None:
+    if found := re.search(rf"No module named\s*{_MODULE}", line):
+        return _missing_module(found[1])
+    if found := re.search(rf"cannot import name\s*{_MODULE}(?:\s*from (?:partially \w+ module )?{_MODULE})?", line):
+        # A file outside the installed packages is the user's own.
+        is_own = re.search(r"\(.*\.py\)", line) and "-packages" not in line
+        return _missing_module(f"{found[2] or ''}.{found[1]}") or (None if is_own else ("python-interface-changed", {}))
+    if found := re.search(rf"NameError: name\s*{_MODULE}", line):
+        return ("compiled-part-skipped", {}) if _is_compiled(found[1]) else None
+    if found := re.search(rf"(module )?{_MODULE}\s*(?:object )?has no attribute\s*{_MODULE}", line):
+        return _missing_attribute(found[2], found[3], line, is_module=bool(found[1]))
+    return ("dll-did-not-load", {}) if "DLL load failed" in line else None
+
+
+def _missing_module(name: str) -> Reading | None:
+    if name == "torch._C":
+        return "torch-is-damaged", {}
+    return ("compiled-part-missing", {}) if any(map(_is_compiled, name.split("."))) else None
+
+
+def _missing_attribute(owner: str, name: str, line: str, *, is_module: bool) -> Reading | None:
+    is_for_gpus = re.search(r"cuda|CUDA|[Gg]pu|GPU", name)
+    # A package sets an extension that it could not import to None, and calls into it later.
+    if owner == "NoneType":
+        is_kernel = is_for_gpus or re.search(r"(?:^|_)(?:fwd|bwd)(?:_|$)|\w_(?:forward|backward)$", name)
+        return ("compiled-part-missing", {}) if is_kernel else None
+    if "_OpNamespace" in line:
+        return "compiled-part-missing", {}
+    if not is_module:
+        return None
+    if is_for_gpus and not owner.startswith("torch"):
+        return "compiled-part-skipped", {}
+    return "compiled-part-missing" if _is_compiled(name) else "python-interface-changed", {}
+
+
+def _is_compiled(module: str) -> bool:
+    return bool(re.fullmatch(load("explain/names")["compiled_module"], module))
+
+
+def failed_load(line: str) -> Reading | None:
+    """A package's own words for an extension that did not load."""
+    target = re.search(rf"(?i:load|import)(?:ing)?\W+(?:the |any |from )?{_MODULE}(.{{0,40}})", line)
+    subject = rf"(?i:{_COMPILED_THING})\W{{1,3}}(?:\w+ ){{0,3}}(?:not|cannot|needed|required)\b"
+    named = target and (
+        any(map(_is_compiled, target[1].split("."))) or re.search(_COMPILED_THING + r"\b", target[0], re.IGNORECASE)
+    )
+    if not (named or re.search(subject, line)):
+        return None
+    if _EXCEPTION.search(line):
+        return "compiled-part-missing", {}
+    # Healthy runs pass over optional parts all the time; one that is said to be CUDA's is worth a word.
+    return ("compiled-part-passed-over", {}) if re.search("CUDA (?:extension|kernel)", line) else None
+
+
+READERS: dict[str, Callable[[str], Reading | None]] = {
+    "header": header,
+    "link": link,
+    "load": loaded_file,
+    "symbol": symbol,
+    "name": undeclared_name,
+    "import": failed_import,
+    "failed-load": failed_load,
+}

@@ -1,0 +1,63 @@
+"""The packages in a pasted pip list, pip freeze, conda list or collect_env, and the torch among them."""
+
+from __future__ import annotations
+
+import re
+
+from packaging.utils import canonicalize_name
+
+from cudafix.data import load
+from cudafix.model.host import System
+from cudafix.model.python import Torch, cuda_of_build
+from cudafix.model.versions import release
+
+_ROW = re.compile(r"(?m)^(\[(?:pip3?|conda)\] )?([A-Za-z][\w.-]{0,80})(?:==| )(\d[\w.+!]{0,60})(?: (\S+)(?: \S+)?)?$")
+_HEADING = re.compile(
+    r"(?m)^(?:Package Version|# Name Version|# packages in environment|\[(?:pip3?|conda)\] \w+[= ]+\d)"
+)
+_FEWEST_ROWS = 3
+
+
+def listed_packages(text: str) -> dict[str, str]:
+    """Each package's version, with its conda build as a local version if it has none: `2.5.1+py3.11_cuda12.4`."""
+    packages: dict[str, str] = {}
+    for _, name, version, build in _ROW.findall(text):
+        is_conda_build = build and build != "pypi_0" and "+" not in version and not re.search(r"[/\\]", build)
+        tagged = f"{version}+{build}" if is_conda_build else version
+        if "+" not in packages.get(canonicalize_name(name), ""):
+            packages[canonicalize_name(name)] = tagged
+    # With no heading, as after grep, it takes a few rows to tell a list from prose.
+    is_list = _HEADING.search(text) or (len(packages) >= _FEWEST_ROWS and packages.keys() & {"torch", "pytorch"})
+    return packages if is_list else {}
+
+
+def listed_torch(text: str, packages: dict[str, str], system: System) -> Torch | None:
+    """The torch that the text names, if it also says which CUDA that was built for, or that it has none."""
+    stated = re.search(r"(?m)^PyTorch version ?:\s?(\d[\w.+]{0,60})", text)
+    builds = (stated[1] if stated else "", packages.get("torch", ""), packages.get("pytorch", ""))
+    found = next(filter(None, (re.match(r"\d{1,2}\.\d{1,2}(?:\.\d{1,2})?", build) for build in builds)), None)
+    if found is None:
+        return None
+    version, build = found[0], found.string if "+" in found.string or stated else builds[2] or found.string
+    used = re.search(r"CUDA used to build PyTorch ?:\s?(\d\d?\.\d|None|N/A|Could not)", text)
+    cuda = used[1] if used and used[1][0].isdigit() else cuda_of_build(build)
+    if used is None and "+" not in build:
+        runtimes = (number for name, number in packages.items() if name.startswith("nvidia-cuda-runtime"))
+        cuda = _only_release([re.sub(r"^(\d+\.\d+).*", r"\1", number) for number in runtimes])
+    if cuda is None:
+        is_rocm = bool(re.search(r"ROCM used to build PyTorch ?: ?\d", text)) or "rocm" in build
+        return Torch(version, rocm=is_rocm) if used or is_rocm or "cpu" in build else None
+    # Only PyTorch's own x86_64 releases have a known list of GPUs: not a nightly, a vendor's or conda-forge's.
+    is_official = system.machine == "x86_64" and not re.search(r"dev|a0|git|nv\d|post|\+cuda\d", "".join(builds))
+    return Torch(version, cuda, archs=_official_archs(version, cuda) if is_official else ())
+
+
+def _only_release(releases: list[str]) -> str | None:
+    return releases[0] if len(releases) == 1 and re.fullmatch(r"\d\d\.\d", releases[0]) else None
+
+
+def _official_archs(version: str, cuda: str) -> tuple[str, ...]:
+    for row in load("torch_archs")["builds"]:
+        if cuda in row["cuda"] and release(version) >= release(row.get("from_torch", "0.0")):
+            return tuple(f"sm_{sm}" for sm in row["sms"])
+    return ()

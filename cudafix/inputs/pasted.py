@@ -1,0 +1,92 @@
+"""The output of collect_env, nvidia-smi, nvcc --version, pip list and conda list -> a partial Host.
+
+They may stand alone, together or around an error. What none of them says stays unknown.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from cudafix.data.tables import Tables
+from cudafix.inputs.package_lists import listed_packages, listed_torch
+from cudafix.model.driver import Driver, Gpu
+from cudafix.model.host import Host, System
+from cudafix.model.python import Python
+from cudafix.model.toolchain import Compiler, Toolkit
+
+UNKNOWN_VERSION = "0"
+_VERSION = r"(\d{1,4}(?:\.\d{1,4}){1,3})"
+# A row of nvidia-smi's table, whose name may be cut short, and a line of collect_env or `nvidia-smi -L`.
+_GPU_ROW = r"\| ?(\d{1,2}) ([A-Za-z][\w .()-]{1,40}?) (?:On|Off|N/A|WDDM|TCC|MCDM) ?\|"
+_GPU_LINE = r"\bGPU (\d{1,2})(?:,\d{1,2})* ?: ?((?:NVIDIA|Tesla|GeForce|Quadro|TITAN|[A-Z]{1,2}\d{1,3})[\w .-]{0,40})"
+
+
+def read_pasted(text: str, tables: Tables) -> Host | None:
+    """The machine that a text describes, or None if it holds no such output."""
+    text = _plain(text)
+    packages = listed_packages(text)
+    system, driver, toolkit = _system(text), _driver(text, tables), _toolkit(text, tables)
+    torch = listed_torch(text, packages, system)
+    # Build scripts print nvcc's banner themselves, on the machine that is asking.
+    only_a_build = re.search(r"setup\.py|running (?:install|build|bdist)|CMake|ninja:", text)
+    if not (driver.has_device or torch or packages or (toolkit and not only_a_build)):
+        return None
+    version = _first(text, rf"Python version ?: ?{_VERSION}", rf"^python {_VERSION} \w") or UNKNOWN_VERSION
+    gcc = _first(text, rf"^GCC version ?: ?(?:\(.*?\) ?)?{_VERSION}") if system.name == "Linux" else None
+    return Host(
+        system,
+        driver,
+        toolkits=(toolkit,) if toolkit else (),
+        compilers=(Compiler(gcc, "gcc", "g++"),) if gcc else (),
+        python=Python("python", version, "", packages=packages, torch=torch) if torch or packages else None,
+        is_partial=True,
+    )
+
+
+def _plain(text: str) -> str:
+    """The text with single spaces, and with no indent, Markdown quoting or emphasis."""
+    text = re.sub(r"[*`\ufeff\u200b]", "", unicodedata.normalize("NFKC", text))
+    lines = (" ".join(line.split()).lstrip("> ") for line in text.splitlines())
+    return "\n".join(filter(None, lines))
+
+
+def _first(text: str, *patterns: str) -> str | None:
+    matches = (re.search(pattern, text, re.MULTILINE | re.IGNORECASE) for pattern in patterns)
+    return next((match[1] for match in matches if match), None)
+
+
+def _system(text: str) -> System:
+    is_wsl = "microsoft-standard" in text
+    is_windows = re.search(
+        r"(?:OS|platform) ?: ?(?:Microsoft )?Windows|\bWDDM\b|MSC v\.\d|^vs2015_runtime ", text, re.M
+    )
+    return System(
+        machine="aarch64" if "aarch64" in text else "x86_64",
+        name="Windows" if is_windows and not is_wsl else "Linux",
+        glibc=_first(text, rf"Libc version ?: ?glibc-{_VERSION}"),
+        wsl=is_wsl,
+    )
+
+
+def _driver(text: str, tables: Tables) -> Driver:
+    version = _first(text, r"(?:Driver|KMD) Version ?:\s?(\d{3}\.\d{1,3}(?:\.\d{1,3})?)")
+    cuda = _first(text, rf"(?:Driver|KMD) Version ?:\s?[\d.]+\sCUDA\s(?:UMD )?Version ?:\s?{_VERSION}")
+    names = dict(re.findall(_GPU_ROW, text)) | dict(re.findall(_GPU_LINE, text))
+    gpus = tuple(Gpu(name.strip(), _capability(name, tables), int(index)) for index, name in names.items())
+    if not (version or (gpus and "PyTorch" in text) or "(UUID: GPU-" in text):
+        return Driver()
+    return Driver("ok", version, cuda or (version and tables.cuda_of_driver(version)) or None, gpus)
+
+
+def _capability(name: str, tables: Tables) -> str | None:
+    # The rest of a name that is cut short can make it another GPU, as with the RTX A6000 and the RTX 6000 Ada.
+    return tables.capability_of(re.sub(r"\S*\.\.\..*", "", name))
+
+
+def _toolkit(text: str, tables: Tables) -> Toolkit | None:
+    version = _first(text, rf"compilation\stools,\srelease\s{_VERSION}", rf"CUDA runtime version ?: ?{_VERSION}")
+    if version is None:
+        return None
+    row = tables.release_of(version)
+    return Toolkit("nvcc", version, gpu_codes=tables.codes_of(version), max_gcc=row.max_gcc if row else None)

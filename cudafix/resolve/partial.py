@@ -1,0 +1,100 @@
+"""The faults of a machine that is known only from pasted output. A rule whose facts are unknown is not asked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from cudafix.model.finding import Finding, Severity
+from cudafix.model.fix import APPLY_PIXI, Fix
+from cudafix.model.host import Host
+from cudafix.model.python import Torch, cuda_of_build
+from cudafix.model.request import Request
+from cudafix.model.versions import major, release, short
+from cudafix.resolve.consumers.torch import TorchConsumer
+from cudafix.resolve.consumers.torch_ext import TorchExtensions
+from cudafix.resolve.context import Context
+from cudafix.resolve.rules import toolchain
+from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
+
+# The builds of one package that install the same files under different names.
+_VARIANT = re.compile(
+    r"(onnxruntime|cupy|spconv|dgl|mmcv|paddlepaddle|mxnet|faiss(?=-))(?:-(?:cpu|gpu|full|lite|directml|cu(?:da)?\d\w*))*"
+)
+
+
+def partial_findings(host: Host, request: Request) -> tuple[Finding, ...]:
+    """An error is a fault as the machine stands. A warning is one only for a build, which may never be tried."""
+    context = Context.of(host, request, {})
+    packages = host.python.packages if host.python else {}
+    return (*_torch_faults(context), *_rivals(packages), *_companions(context.torch, packages), *_build_faults(context))
+
+
+def _torch_faults(context: Context) -> Iterator[Finding]:
+    if context.torch is None:
+        return
+    # A torch for the CPU is right where there is no GPU.
+    is_fault = context.torch.cuda or (context.host.driver.has_device and not context.torch.rocm)
+    for block in TorchConsumer().obstacles(context):
+        message = " ".join((f"{block.headline}.", *block.proof))
+        yield Finding.of(block.cause, "error" if is_fault else "warning", message, block.remedy)
+
+
+def _rivals(packages: Mapping[str, str]) -> Iterator[Finding]:
+    variants: dict[str, list[str]] = {}
+    for found in filter(None, map(_VARIANT.fullmatch, packages)):
+        variants.setdefault(found[1], []).append(found[0])
+    for names in variants.values():
+        if len(names) > 1:
+            message = f"{' and '.join(names)} are installed together, and write the same files."
+            fix = Fix.command("user", "python", "-m", "pip", "uninstall", *names).worded(after=", then install one")
+            yield Finding.of("conflicting-package-variants", "error", message, fix)
+
+
+def _companions(torch: Torch | None, packages: Mapping[str, str]) -> Iterator[Finding]:
+    """The packages whose own versions say that they were built for another torch or CUDA."""
+    if not (torch and torch.cuda):
+        return
+    for name, version in packages.items():
+        cuda, made_for = cuda_of_build(version), _torch_of_build(name, version)
+        reinstall = Fix.by_user(f"Install the {name} for torch {torch.version} and CUDA {torch.cuda}.")
+        if made_for and made_for != release(torch.version):
+            message = f"{name} {version} is for torch {made_for[0]}.{made_for[1]}, and torch is {torch.version}."
+            yield Finding.of("extension-torch-abi-mismatch", "error", message, reinstall)
+        elif cuda and major(cuda) != major(torch.cuda) and (made_for or name.startswith("torch")):
+            message = f"{name} {version} is for CUDA {cuda}, and torch {torch.version} for {torch.cuda}."
+            yield Finding.of("mixed-cuda-major-wheels", "error", message, reinstall)
+
+
+def _torch_of_build(name: str, version: str) -> tuple[int, int] | None:
+    if tag := re.search(r"\+.*(?:pt|torch)([12])(?:\.(\d\d?)|(\d)(?!\d)|(1\d)(?=cu))", version):
+        return int(tag[1]), int(tag[2] or tag[3] or tag[4])
+    # torchvision 0.15 to 0.28 each go with one release of torch 2.
+    vision = re.match(r"0\.(1[5-9]|2[0-8])\.\d+(?:\+|$)", version) if name == "torchvision" else None
+    return (2, int(vision[1]) - 15) if vision else None
+
+
+def _build_faults(context: Context) -> Iterator[Finding]:
+    for toolkit in context.host.toolkits:
+        name = f"nvcc {short(toolkit.version)}"
+        # Frameworks run without the toolkit, so beside one it may never be used.
+        severity: Severity = "warning" if context.python else "error"
+        objections = [toolchain.driver(context, toolkit)]
+        objections += TorchExtensions().toolkit_objections(context, replace(toolkit, standards=()))
+        for objection in filter(None, objections):
+            if objection.cause in ("driver-too-old", "torch-nvcc-major-mismatch"):
+                yield Finding.of(objection.cause, severity, f"{name} {objection.reason}.", APPLY_PIXI)
+        for compiler in context.host.compilers:
+            if against := toolchain.compiler_range(context, toolkit, compiler):
+                yield Finding.of(against.cause, "warning", f"{compiler.label} {against.reason}.", APPLY_PIXI)
+        built = [int(code.rstrip("af")) for code in toolkit.gpu_codes]
+        for sm in context.target.sms:
+            if built and not min(built) <= sm <= max(built):
+                cause = "arch-dropped-by-toolkit" if sm < min(built) else "toolkit-too-old-for-arch"
+                # A toolkit of the GPU's own generation still builds code that runs on it.
+                level = "warning" if sm // 10 == max(built) // 10 else severity
+                yield Finding.of(cause, level, f"{name} cannot build for {sm_names([sm])}.", APPLY_PIXI)
+        if driver_reads_ptx(context.target, toolkit.version) is False:
+            message = f"{name} writes {context.tables.ptx_label(toolkit.version)}, which this driver cannot read."
+            yield Finding.of("ptx-too-new-for-driver", "warning", message, APPLY_PIXI)
