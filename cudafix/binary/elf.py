@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator
 from itertools import pairwise
@@ -9,24 +10,29 @@ from itertools import pairwise
 from cudafix.binary.spans import Malformed, Span
 from cudafix.model.binary import Linking
 from cudafix.model.record import record
+from cudafix.model.versions import version
 
 MAGIC = b"\x7fELF"
 _CUDA_MACHINE = 190
 _HEADER = struct.Struct("<4sBB12xH20xQ10xHHH")
 _SECTION = struct.Struct("<II16xQQI20x")
 _DYNAMIC_ENTRY = struct.Struct("<qQ")
+_SEGMENTS = struct.Struct("<18xH12xQ14xHH")
+_SEGMENT = struct.Struct("<II48x")
+_STACK_SEGMENT, _EXECUTABLE = 0x6474E551, 1
 _VERSION_FILE = struct.Struct("<2xHIII")
 _VERSION_NAME = struct.Struct("<8xII")
 _DYNAMIC, _NO_BITS, _VERSIONS_NEEDED = 6, 8, 0x6FFFFFFE
 _NEEDED, _RPATH, _RUNPATH = 1, 15, 29
 _NAME_IN_FIRST_SECTION = 0xFFFF
-_LONGEST_STRING, _MOST_LIBRARIES = 1 << 14, 2000
+_USUAL_STRING, _LONGEST_STRING, _MOST_LIBRARIES = 512, 1 << 17, 2000
 
 
 @record
 class Elf:
     fatbins: tuple[Span, ...]
     linking: Linking
+    machine: int
 
 
 def is_cubin(start: bytes) -> bool:
@@ -49,7 +55,16 @@ def read_elf(file: Span) -> Elf:
     spans = sorted(linked if linked and _DYNAMIC in by_type else linked + relocatable, key=lambda span: span.start)
     if any(span.start + span.size > other.start for span, other in pairwise(spans)):
         raise Malformed("is damaged: its GPU code sections overlap")
-    return Elf(tuple(spans), _linking(file, table, by_type) if _DYNAMIC in by_type else Linking())
+    linking = _linking(file, table, by_type) if _DYNAMIC in by_type else Linking()
+    return Elf(tuple(spans), linking, file.unpack(_SEGMENTS, 0, "ELF header")[0])
+
+
+def sections_of_type(file: Span, wanted: int) -> Iterator[tuple[Span, Span]]:
+    """Yields each section of a type, with its string table."""
+    table, _ = _section_table(file)
+    for _, kind, offset, size, link in _SECTION.iter_unpack(table):
+        if kind == wanted:
+            yield file.part(offset, size, "symbol table"), _section(file, table, link)
 
 
 def _section_table(file: Span) -> tuple[bytes, bytes]:
@@ -67,44 +82,63 @@ def _section_table(file: Span) -> tuple[bytes, bytes]:
         if names_at == _NAME_IN_FIRST_SECTION:
             names_at = real_names_at
     table = file.read(offset, count * _SECTION.size, "section table")
-    return table, _section_bytes(file, table, names_at)
+    names = _section(file, table, names_at)
+    return table, names.read(0, names.size, "string table")
 
 
-def _section_bytes(file: Span, table: bytes, index: int) -> bytes:
+def _section(file: Span, table: bytes, index: int) -> Span:
     if (index + 1) * _SECTION.size > len(table):
         raise Malformed(f"is damaged: it refers to section {index}, which it does not have")
     _, _, offset, size, _ = _SECTION.unpack_from(table, index * _SECTION.size)
-    return file.read(offset, size, "string table")
+    return file.part(offset, size, "string table")
 
 
-def _string(strings: bytes, offset: int) -> str:
-    end = strings.find(b"\0", offset, offset + _LONGEST_STRING) if offset < len(strings) else -1
-    if end < 0:
-        raise Malformed("is damaged: a name lies outside its string table")
-    return strings[offset:end].decode("utf-8", "backslashreplace")
+def string_at(strings: Span, offset: int) -> str:
+    """Reads one name, and not its whole table, which in TensorFlow is larger than all the memory that we use."""
+    for size in (_USUAL_STRING, _LONGEST_STRING):
+        text, ended, _ = strings.head(size, min(offset, strings.size)).partition(b"\0")
+        if ended:
+            return text.decode("utf-8", "backslashreplace")
+    raise Malformed("is damaged: a name lies outside its string table")
 
 
 def _linking(file: Span, table: bytes, by_type: dict[int, tuple[Span, int]]) -> Linking:
     dynamic, strings_at = by_type[_DYNAMIC]
     versions = by_type[_VERSIONS_NEEDED][0].head(1 << 20) if _VERSIONS_NEEDED in by_type else b""
-    strings = _section_bytes(file, table, strings_at)
+    strings = _section(file, table, strings_at)
     entries = dynamic.head(_MOST_LIBRARIES * _DYNAMIC_ENTRY.size)
     texts: dict[int, list[str]] = {_NEEDED: [], _RPATH: [], _RUNPATH: []}
     for tag, value in _DYNAMIC_ENTRY.iter_unpack(entries[: len(entries) - len(entries) % _DYNAMIC_ENTRY.size]):
         if tag == 0:
             break
         if tag in texts:
-            texts[tag].append(_string(strings, value))
+            texts[tag].append(string_at(strings, value))
     rpath, runpath = (tuple(filter(None, "".join(texts[tag][-1:]).split(":"))) for tag in (_RPATH, _RUNPATH))
-    wanted = tuple(dict.fromkeys(_libstdcxx_versions(versions, strings))) if versions else ()
-    return Linking(tuple(dict.fromkeys(texts[_NEEDED])), rpath, runpath, wanted)
+    wanted = list(_versions_needed(versions, strings)) if versions else []
+    glibcs = [name.removeprefix("GLIBC_") for _, name in wanted if re.fullmatch(r"GLIBC_\d{1,3}(\.\d{1,3})+", name)]
+    return Linking(
+        tuple(dict.fromkeys(texts[_NEEDED])),
+        rpath,
+        runpath,
+        tuple(dict.fromkeys(name for library, name in wanted if library.startswith("libstdc++.so"))),
+        max(glibcs, key=version, default=None),
+        _has_executable_stack(file),
+    )
 
 
-def _libstdcxx_versions(records: bytes, strings: bytes) -> Iterator[str]:
+def _versions_needed(records: bytes, strings: Span) -> Iterator[tuple[str, str]]:
+    """Yields each library with each symbol version that is needed of it."""
     for at, (_, name, first) in _chain(records, _VERSION_FILE, 0):
-        if _string(strings, name).startswith("libstdc++.so"):
-            yield from (_string(strings, version) for _, (version,) in _chain(records, _VERSION_NAME, at + first))
-            return
+        library = string_at(strings, name)
+        for _, (needed,) in _chain(records, _VERSION_NAME, at + first):
+            strings.source.count_record()
+            yield library, string_at(strings, needed)
+
+
+def _has_executable_stack(file: Span) -> bool:
+    _, offset, size, count = file.unpack(_SEGMENTS, 0, "ELF header")
+    segments = _SEGMENT.iter_unpack(file.read(offset, count * size, "segment table") if size == _SEGMENT.size else b"")
+    return any(kind == _STACK_SEGMENT and flags & _EXECUTABLE for kind, flags in segments)
 
 
 def _chain(records: bytes, layout: struct.Struct, at: int) -> Iterator[tuple[int, list[int]]]:

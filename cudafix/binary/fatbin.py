@@ -27,6 +27,11 @@ _NEW_CUBIN_ABI = 8
 
 
 def read_units(section: Span) -> Iterator[Unit]:
+    return (unit for unit, _ in read_containers(section))
+
+
+def read_containers(section: Span) -> Iterator[tuple[Unit, Span]]:
+    """Yields each unit of a section with its bytes, which the driver can load as they are."""
     at = 0
     while at < section.size:
         section.source.count_record()
@@ -38,7 +43,7 @@ def read_units(section: Span) -> Iterator[Unit]:
         if magic != MAGIC or header_size < _CONTAINER.size:
             raise Malformed(f"is damaged: there is no fat binary header at byte {section.start + at}")
         if unit := tuple(_entries(section.part(at + header_size, size, "fat binary"))):
-            yield unit
+            yield unit, section.part(at, header_size + size, "fat binary")
         at += header_size + size
 
 

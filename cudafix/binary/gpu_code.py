@@ -45,7 +45,7 @@ def read_path(path: str) -> Contents:
     if os.path.isdir(path):
         return read_files(files_under(path))
     try:
-        return _read_wheel(path) if _with_file(path, _is_zip) else Contents((_read_file(path),), is_one_file=True)
+        return _read_wheel(path) if with_file(path, _is_zip) else Contents((_read_file(path),), is_one_file=True)
     except NotABinary as error:
         raise InputError(f"{path} {error}", _KINDS) from None
     except Malformed as error:
@@ -88,7 +88,7 @@ def _unreadable(error: Exception) -> str:
     return f"cannot be read: {getattr(error, 'strerror', None) or str(error) or 'it ends early'}"
 
 
-def _with_file(path: str, use: Callable[[Span], T]) -> T:
+def with_file(path: str, use: Callable[[Span], T]) -> T:
     # Without O_NONBLOCK, opening a named pipe would wait for a writer.
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         status = os.fstat(file.fileno())
@@ -102,7 +102,7 @@ def _is_zip(file: Span) -> bool:
 
 
 def _read_file(path: str) -> Binary:
-    return _with_file(path, partial(read_binary, path))
+    return with_file(path, partial(read_binary, path))
 
 
 def read_binary(path: str, file: Span) -> Binary:

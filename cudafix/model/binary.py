@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import field
+from functools import cache
 from typing import Any, Literal
 
 from cudafix.model.arch import Arch
 from cudafix.model.errors import EXIT_FAILED, EXIT_OK
 from cudafix.model.finding import Finding
 from cudafix.model.fix import Action
-from cudafix.model.json_records import SCHEMA, to_json
+from cudafix.model.json_records import SCHEMA, UNLISTED, to_json
 from cudafix.model.plan import Target
 from cudafix.model.record import record
 
@@ -57,6 +59,9 @@ class Linking:
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
     libstdcxx_versions: tuple[str, ...] = ()
+    glibc: str | None = None
+    """The newest release whose symbols it needs."""
+    executable_stack: bool = False
 
 
 @record
@@ -102,6 +107,34 @@ class Binary:
         return sorted(every - {code.name for code in self.counts("cubin")})
 
 
+def kernels_text(binary: Binary) -> list[str]:
+    """Returns a binary's launchable units in the form that a Part keeps them in."""
+
+    def spelled(code: Code) -> str:
+        detail = code.version if code.kind == "ptx" else code.cuda_major
+        return f"{code.name}/{detail}" if detail else code.name
+
+    counts: Counter[str] = Counter()
+    for unit, count in binary.kernel_units.items():
+        counts[" ".join(spelled(code) for code in unit if code.kind != "lto")] += count
+    return [f"{count} {codes}" for codes, count in counts.items() if codes]
+
+
+def units_of(kernels: Iterable[str]) -> dict[Unit, int]:
+    """Returns the units that `kernels_text` wrote."""
+    return {tuple(map(_code_of, codes)): int(count) for count, *codes in map(str.split, kernels)}
+
+
+@cache
+def _code_of(text: str) -> Code:
+    name, _, detail = text.partition("/")
+    arch = Arch.parse(name)
+    if arch.ptx:
+        major, minor = detail.split(".")
+        return Code("ptx", arch.sm, arch.suffix, (int(major), int(minor)))
+    return Code("cubin", arch.sm, arch.suffix, cuda_major=int(detail) if detail else None)
+
+
 @record
 class GpuVerdict:
     """What one kind of GPU does with a binary."""
@@ -113,6 +146,8 @@ class GpuVerdict:
     cause: str | None = None
     fix: str | None = None
     action: Action | None = None
+    in_part: bool = field(default=False, metadata=UNLISTED)
+    """Some of its units do run."""
 
 
 @record

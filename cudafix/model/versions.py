@@ -33,6 +33,18 @@ def short(text: str) -> str:
     return "{}.{}".format(*release(text))
 
 
+def is_in(text: str, specifier: str | None) -> bool:
+    """Whether a version meets a specifier such as `>=2.1,<3`. One that cannot be read is taken to."""
+    if specifier is None:
+        return False
+    from packaging.specifiers import SpecifierSet
+
+    try:
+        return SpecifierSet(specifier).contains(version(text), prereleases=True)
+    except ValueError:
+        return True
+
+
 def matches(text: str, pin: str) -> bool:
     """Whether `text` starts with the numbers of `pin`: 12.4.131 matches 12 and 12.4, not 12.1."""
     wanted = version(pin).release

@@ -18,11 +18,11 @@ from cudafix.model.versions import major, release
 
 INSUFFICIENT_DRIVER, NO_KERNEL_IMAGE, UNSUPPORTED_PTX = 35, 209, 222
 # From this size on, a few units without the GPU are more likely meant for other GPUs than forgotten.
-_LARGE_LIBRARY = 10
+LARGE_LIBRARY = 10
 
 
 def judge(binary: Binary, target: Target, tables: Tables) -> Judged:
-    return Judged(binary, tuple(_outcomes(binary, target, tables)), tuple(_problems(binary)))
+    return Judged(binary, tuple(_outcomes(binary, target, tables)), tuple(_problems(binary, target)))
 
 
 def _outcomes(binary: Binary, target: Target, tables: Tables) -> list[GpuVerdict]:
@@ -60,9 +60,10 @@ def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target,
     # NVIDIA's libraries hold units for each GPU and choose among them.
     if lacking and not is_cuda_library(os.path.basename(binary.path)):
         reason = f"{lacking} of its {total} units {'has' if lacking == 1 else 'have'} no code for {gpu}"
-        if total >= _LARGE_LIBRARY and 2 * lacking < total:
+        if total >= LARGE_LIBRARY and 2 * lacking < total:
             return GpuVerdict(gpu, "unknown", f"{reason}. The rest runs; those fail with 209 if the program uses them.")
-        return GpuVerdict(gpu, "fails", f"{reason}, so their kernels cannot be launched.", NO_KERNEL_IMAGE, cause)
+        reason += ", so their kernels cannot be launched."
+        return GpuVerdict(gpu, "fails", reason, NO_KERNEL_IMAGE, cause, in_part=True)
     if ptx := _newest_ptx(used):
         reason = f"The driver compiles its {ptx.name} PTX for {gpu} at the first start, which is slow."
         unsure = "" if target.cuda else f" The driver is unknown, and must read {_ptx_label(ptx, tables)}."
@@ -144,7 +145,12 @@ def _rebuild(binary: Binary, target: Target) -> Fix:
     return Fix.by_user(text)
 
 
-def _problems(binary: Binary) -> Iterator[Problem]:
+def _problems(binary: Binary, target: Target) -> Iterator[Problem]:
+    glibc = binary.linking.glibc
+    if glibc and target.glibc and release(glibc) > release(target.glibc):
+        message = f"It needs glibc {glibc}, and the target has {target.glibc}."
+        older = "Install a build for this glibc, or rebuild it on the target."
+        yield Problem("glibc-too-old", "error", message, older, Action("user"), "libc.so.6")
     for need in binary.needs:
         if need.found is None:
             script = SOURCE_THE_SCRIPT.text

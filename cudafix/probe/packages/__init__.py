@@ -1,0 +1,49 @@
+"""Read the served Python's packages from their files, importing none of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+
+from cudafix.data import load
+from cudafix.data.libraries import is_cuda_library
+from cudafix.model.digests import fingerprint
+from cudafix.model.packages import Distribution
+from cudafix.model.python import Python
+from cudafix.model.variables import absolute_entries, system_library_folders
+from cudafix.state.package_cache import Watch, cached_distributions, keep_distributions
+from cudafix.system.files import read_or_empty
+from cudafix.system.stamps import code_digest
+
+_LD_CACHE = "/etc/ld.so.cache"
+
+
+def with_packages(python: Python, env: Mapping[str, str], machine: str, home: str | None) -> Python:
+    """Returns the Python with its distributions. What was read is cached under `home`, if there is one."""
+    found = _distributions(python, machine, home)
+    wanted = {name for package in found for part in package.parts for name in part.outside if not is_cuda_library(name)}
+    return replace(python, distributions=found, outside_libraries=_found_by_loader(wanted, env, machine))
+
+
+def _distributions(python: Python, machine: str, home: str | None) -> tuple[Distribution, ...]:
+    key = (python.prefix, python.version, python.sites, machine)
+    made_by = fingerprint(code_digest("probe/packages", "binary"), load("packages"), load("libraries"))
+    if home and (cached := cached_distributions(home, key, made_by)) is not None:
+        return cached
+    from cudafix.probe.packages.reading import read_distributions
+
+    watch = Watch()
+    found = read_distributions(python, machine, watch)
+    # Where nothing has compiled code, reading is as quick as the cache.
+    if home and watch.files.keys() - set(python.sites):
+        keep_distributions(home, key, made_by, found, watch)
+    return found
+
+
+def _found_by_loader(names: set[str], env: Mapping[str, str], machine: str) -> tuple[str, ...]:
+    """Returns those of the libraries that LD_LIBRARY_PATH, the default folders or the ld cache give."""
+    folders = [*absolute_entries(env, "LD_LIBRARY_PATH"), *system_library_folders(machine)]
+    found = {name for name in names if any(os.path.exists(os.path.join(folder, name)) for folder in folders)}
+    cache = read_or_empty(_LD_CACHE) if names - found else ""
+    return tuple(sorted(name for name in names if name in found or f"/{name}\0" in cache))

@@ -1,0 +1,1 @@
+"""Judge the installed packages by what was read from their files."""

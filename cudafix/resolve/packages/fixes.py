@@ -1,0 +1,21 @@
+"""The fix for a broken package."""
+
+from __future__ import annotations
+
+from cudafix.model.fix import SOURCE_THE_SCRIPT, Fix
+from cudafix.model.packages import PackageVerdict
+from cudafix.resolve.context import Context
+
+REPAIR = Fix.command("repair", "cudafix", "apply", "--repair")
+
+
+def fix_for(context: Context, verdict: PackageVerdict) -> Fix:
+    if verdict.cured_by_script:
+        return SOURCE_THE_SCRIPT
+    fault = verdict.lasting_faults[0]
+    return unshadow(fault.files[0]) if fault.cause == "package-shadowed" else REPAIR
+
+
+def unshadow(path: str) -> Fix:
+    """Returns the fix for a copy at `path` that Python finds first."""
+    return Fix.by_user(f"Remove that copy, or take {path} off the path: edit PYTHONPATH, or set PYTHONNOUSERSITE=1.")

@@ -1,0 +1,109 @@
+"""The verdict on each installed package, from what its files say and what the target is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from cudafix.data.packages import known
+from cudafix.model.packages import TORCH, Distribution, Fault, PackageVerdict
+from cudafix.model.versions import is_in, major, release, short
+from cudafix.resolve.context import Context
+from cudafix.resolve.packages.variants import Choice, choices, decisive, is_expected_to_fail, parts_in_use
+
+
+def package_verdicts(context: Context) -> tuple[PackageVerdict, ...]:
+    """Returns a verdict for each package that was read, less those that the settings say to ignore."""
+    ignored = context.request.settings.ignored_packages
+    return tuple(verdict_on(context, package) for package in context.distributions if package.name not in ignored)
+
+
+def verdict_on(context: Context, package: Distribution) -> PackageVerdict:
+    if package.name not in context.verdicts:
+        context.verdicts[package.name] = _judge(context, package)
+    return context.verdicts[package.name]
+
+
+def _judge(context: Context, package: Distribution) -> PackageVerdict:
+    in_use = parts_in_use(context, package)
+    found = [] if isinstance(in_use, Fault) else choices(context, package, in_use)
+    broken = decisive(package, found)
+    of_parts = [in_use] if isinstance(in_use, Fault) else [fault for choice in broken for fault in choice.faults]
+    faults = [*_damage(context, package), *of_parts, *_wrong_build(context, package)]
+    doubts = list(_doubts(context, package, found))
+    if known(package.name).runs_on_cpu and not context.target.gpus:
+        faults = [fault for fault in faults if fault.by_script or fault.cause != "cuda-library-not-found"]
+    faults = [*_shadowing(context, package, faults), *faults]
+    once = {(fault.cause, fault.libraries, fault.others): fault for fault in reversed(faults)}
+    return PackageVerdict(
+        package.name,
+        package.version,
+        tuple(fault for fault in faults if once[fault.cause, fault.libraries, fault.others] is fault),
+        next(iter(doubts), None),
+        package.modules,
+        tuple(choice.part for choice in found if choice in broken or not choice.faults),
+    )
+
+
+def _named(context: Context, name: str) -> Distribution | None:
+    return next((package for package in context.distributions if package.name == name), None)
+
+
+def _damage(context: Context, package: Distribution) -> Iterator[Fault]:
+    for other, files in package.overwritten.items():
+        winner, first = _named(context, other), files[0].removeprefix(f"{package.site}/")
+        if winner and set(winner.modules) & set(package.modules):
+            message = f"and {winner.label} are two builds of one package, installed over each other"
+            yield Fault("conflicting-package-variants", message, files=files, others=(other,))
+        else:
+            message = f"was overwritten by {winner.label if winner else other}, which has its own {first}"
+            yield Fault("package-files-damaged", message, files=files, others=(other,))
+    if package.gone:
+        more = f" and {package.gone_count - 1} more of its files" if package.gone_count > 1 else ""
+        message = f"has lost {package.gone[0].removeprefix(f'{package.site}/')}{more}"
+        yield Fault("package-files-damaged", message, files=package.gone)
+    if missing := package.missing_imports:
+        message = f"imports {' and '.join(missing)}, which {'is' if len(missing) == 1 else 'are'} not installed"
+        yield Fault("package-dependency-missing", message, others=missing)
+
+
+def _wrong_build(context: Context, package: Distribution) -> Iterator[Fault]:
+    torch = context.torch
+    cuda = torch.cuda if torch else None
+    if package.name == TORCH and torch and not cuda:
+        yield Fault("cpu-only-torch", f"was built {'for ROCm' if torch.rocm else 'without CUDA'}")
+    # Beside a torch for the CPU, or with no GPU, such a build is the right one.
+    if package.without_cuda and (cuda if package.links_torch else context.target.gpus):
+        yield Fault("extension-built-without-cuda", "was built without CUDA, and has no GPU code")
+    own = package.cuda_release
+    checks_minor = is_in(package.version, known(package.name).same_minor_in)
+    if own and cuda and (major(own) != major(cuda) or (checks_minor and release(own) != release(cuda))):
+        message = f"was built for CUDA {own}, and refuses a torch for CUDA {short(cuda)}"
+        yield Fault("mixed-cuda-major-wheels", message, cuda=major(own))
+
+
+def _shadowing(context: Context, package: Distribution, faults: Sequence[Fault]) -> Iterator[Fault]:
+    """Yields the copy that is imported in place of another, where that is what breaks this package."""
+    if package.hidden_by:
+        message = f"is shadowed: Python imports {package.hidden_by} in its place"
+        yield Fault("package-shadowed", message, files=(package.hidden_by,))
+    lasting = [fault for fault in faults if not fault.by_script]
+    torch = _named(context, TORCH)
+    if lasting and package.hides:
+        message = f"in {package.site} shadows the environment's own {package.hides}, and {lasting[0].message}"
+        yield Fault("package-shadowed", message, files=(package.site,), others=(package.name,))
+    elif torch and torch.hides and any(fault.cause == "extension-torch-abi-mismatch" for fault in lasting):
+        message = f"does not fit {torch.label} in {torch.site}, which shadows the environment's own {torch.hides}"
+        yield Fault("package-shadowed", message, files=(torch.site,), others=(TORCH,))
+
+
+def _doubts(context: Context, package: Distribution, found: Sequence[Choice]) -> Iterator[str]:
+    torch = _named(context, TORCH) if package.name != TORCH and (package.links_torch or package.uses_torch) else None
+    if torch and any(not fault.sms and fault.cause != "cpu-only-torch" for fault in verdict_on(context, torch).lasting_faults):
+        yield "needs torch, which cannot be imported"
+    for requirement, installed in package.unmet.items():
+        yield f"asks for {requirement}, and has {installed}"
+    for choice in found:
+        if choice.faults and not is_expected_to_fail(choice):
+            yield f"has a part that may be optional, {choice.part.name}, which {choice.faults[0].message}"
+    if any(choice.part.kernels for choice in found) and not context.target.sms:
+        yield "has GPU code, and the GPU is unknown"
