@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 
 from cudafix.data.frameworks import CONSUMER_NAMES
 from cudafix.data.tables import tables_for
@@ -23,6 +24,7 @@ from cudafix.model.reporter import Reporter
 from cudafix.model.request import Node, Request
 from cudafix.model.settings import Settings
 from cudafix.probe import probe
+from cudafix.probe.packages import with_packages
 from cudafix.resolve.project.steering import steering_names
 from cudafix.state import changes
 from cudafix.state.home import home_folder
@@ -109,7 +111,7 @@ def probe_here(options: Options, request: Request, env: Environment) -> Host:
         if not os.path.exists(path):
             raise InputError(f"{flag} {path} does not exist")
     search += [*filter(os.path.isdir, paths.values()), *installed_prefixes(request.home)]
-    return probe(
+    host = probe(
         env,
         python=_python_to_serve(options, request.project, env),
         search=search,
@@ -118,6 +120,10 @@ def probe_here(options: Options, request: Request, env: Environment) -> Host:
         tables=tables_for(settings),
         variables=steering_names(request.project) if request.project or request.adjustments != Adjustments() else (),
     )
+    if host.python is None:
+        return host
+    python = with_packages(host.python, env, host.system.machine, request.home, refresh=options.refresh)
+    return replace(host, python=python)
 
 
 def _modules(options: Options, settings: Settings, home: str, env: Environment) -> ModuleFinds | None:

@@ -7,6 +7,7 @@ from dataclasses import field
 from typing import Any
 
 from cudafix.data import load
+from cudafix.model.packages import PACKAGES
 from cudafix.model.record import record
 from cudafix.model.variables import COMMON_VARIABLES
 
@@ -44,10 +45,11 @@ class FrameworkRow:
 FRAMEWORKS = {
     name: FrameworkRow(name, **{"consumers": [name], **row}) for name, row in load("frameworks")["frameworks"].items()
 }
-CONSUMER_NAMES = (*(name for row in FRAMEWORKS.values() for name in row.consumers), "nvcc")
+CONSUMER_NAMES = (*(name for row in FRAMEWORKS.values() for name in row.consumers), "nvcc", PACKAGES)
 # A closed list, so that no token or password can reach a snapshot.
 RECORDED_VARIABLES = (
     *COMMON_VARIABLES,
+    "BNB_CUDA_VERSION",
     *(name for row in FRAMEWORKS.values() for name in (*row.variables, *row.other_variables)),
 )
 

@@ -13,6 +13,7 @@ from cudafix.data.tables import Release, plain_gpu_name
 from cudafix.model.arch import Arch
 from cudafix.model.errors import InputError
 from cudafix.model.json_records import from_json
+from cudafix.model.packages import canonical
 from cudafix.model.settings import Settings
 from cudafix.state.home import user_home
 from cudafix.system.files import read_user_text
@@ -111,6 +112,10 @@ def _toolkits(key: str, value: Any, folder: str, env: Mapping[str, str]) -> tupl
     return tuple(named)
 
 
+def _packages(key: str, value: Any, *_: object) -> tuple[str, ...]:
+    return tuple(map(canonical, _texts(key, value)))
+
+
 def _count(key: str, value: Any, *_: object) -> int:
     if type(value) is not int or not 1 <= value <= 86400:
         raise InputError(f"{key} should be a whole number from 1 to 86400, not {value!r}")
@@ -154,6 +159,7 @@ _KEYS: dict[str, tuple[str, Callable[[str, Any, str, Mapping[str, str]], Any]]] 
     "toolkits.ban": ("banned_toolkits", _toolkits),
     "modules.enabled": ("use_modules", _switch),
     "modules.names": ("module_names", _texts),
+    "packages.ignore": ("ignored_packages", _packages),
     "slurm.srun_args": ("srun_args", _texts),
     "slurm.queue_wait": ("queue_wait", _count),
     "slurm.snapshot_days": ("snapshot_days", _count),

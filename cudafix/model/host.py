@@ -39,6 +39,8 @@ class Host:
     nvrtc: tuple[Library, ...] = ()
     compilers: tuple[Compiler, ...] = ()
     python: Python | None = None
+    python_failure: str | None = None
+    """Why the default Python is not served, where there is one."""
     present: tuple[str, ...] = ()
     """Of the programs, headers and libraries that the environment points at, those that exist."""
     cuda_folders: dict[str, VersionText] = field(default_factory=dict)

@@ -11,6 +11,7 @@ from cudafix.model.environment import Edit, Prepend
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_OK
 from cudafix.model.finding import Block, Finding, Rejection
 from cudafix.model.json_records import SCHEMA, to_json
+from cudafix.model.packages import PackageVerdict
 from cudafix.model.python import Python
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Toolkit
@@ -112,6 +113,8 @@ class Plan:
     findings: tuple[Finding, ...] = ()
     blocks: tuple[Block, ...] = ()
     rejections: tuple[Rejection, ...] = ()
+    packages: tuple[PackageVerdict, ...] = ()
+    """As they stand now. Empty if --for leaves them out."""
     oldest_driver: int | None = None
     """The first driver branch that can run what the script serves."""
 
@@ -139,6 +142,7 @@ class Plan:
             "archs": [arch.torch for arch in self.archs],
             "env": self.env,
             "changed": list(self.changes),
+            "packages": [verdict.to_json() for verdict in self.packages],
             **_fields(self, "left_unset", "findings", "picks", "blocks", "rejections"),
         }
 

@@ -9,10 +9,11 @@ from typing import Literal
 from cudafix.model.arch import ArchText
 from cudafix.model.change import Keeper
 from cudafix.model.libraries import Library, Listing
+from cudafix.model.packages import Distribution
 from cudafix.model.record import record
 from cudafix.model.versions import VersionText
 
-OLDEST_SERVED = (3, 8)
+OLDEST_SERVED = (3, 7)
 
 
 @record
@@ -78,6 +79,13 @@ class Python:
     wheels: tuple[WheelTree, ...] = ()
     torch: Torch | None = None
     own_parts: OwnParts = field(default_factory=OwnParts)
+    sites: tuple[str, ...] = ()
+    """Its `sys.path`."""
+    lacks_setuptools: bool = False
+    distributions: tuple[Distribution, ...] = ()
+    """The packages that have GPU code or link to torch or CUDA, and those that share files with them."""
+    outside_libraries: tuple[str, ...] = ()
+    """Of the libraries that those leave to the loader, the ones that it finds. CUDA's are in the Loader."""
     noexec_folders: dict[str, str] = field(default_factory=dict)
     """Folders for compiled kernels that are mounted noexec, by the variable that moves each."""
     keeper: Keeper | None = None

@@ -18,6 +18,7 @@ class Settings:
     srun_args: tuple[str, ...] = ()
     queue_wait: int = 60
     snapshot_days: int = 14
+    ignored_packages: tuple[str, ...] = ()
     gpus: dict[str, str] = field(default_factory=dict)
     """Compute capabilities, by GPU name."""
     releases: tuple[dict[str, Any], ...] = ()

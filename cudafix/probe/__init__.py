@@ -54,7 +54,8 @@ def probe(
 
     def software() -> dict[str, Any]:
         # The script of a whole environment puts its Python on PATH, and that is then the one to serve.
-        served = _with_ninja(probe_python({**base, "PATH": env.get("PATH", "")}, python), base, prefixes)
+        asked = probe_python({**base, "PATH": env.get("PATH", "")}, python)
+        served = None if isinstance(asked, str) else _with_ninja(asked, base, prefixes)
         places = toolkit_places(envs, prefixes, served, root)
         (toolkits, nvccs), ptxas = _together(
             lambda: probe_toolkits(places, base, system.machine), lambda: find_ptxas(served, envs, known)
@@ -63,6 +64,7 @@ def probe(
         nvccs += tuple(nvcc for nvcc in behind.nvccs if nvcc.path not in places)
         return {
             "python": served,
+            "python_failure": asked if isinstance(asked, str) else None,
             "toolkits": toolkits,
             "nvccs": nvccs,
             "ptxas": with_toolkits_ptxas(ptxas, toolkits),

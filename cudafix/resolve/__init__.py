@@ -20,6 +20,8 @@ from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import in_scope
 from cudafix.resolve.context import Context
 from cudafix.resolve.findings import diagnose
+from cudafix.resolve.packages.scope import are_judged
+from cudafix.resolve.packages.verdicts import package_verdicts
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import driver_reads_ptx
 from cudafix.resolve.rules.forward_compat import is_installed_by_us, present_compat_libraries
@@ -79,6 +81,7 @@ def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
     }
     env = {setting.name: after.get(setting.name) for setting in edits if setting.name not in untouched}
     blocked = {block.consumer for block in blocks}
+    standing = _standing(context)
     return Plan(
         consumers={consumer.name: "blocked" if consumer.name in blocked else "ready" for consumer in scope},
         target=context.target,
@@ -92,8 +95,9 @@ def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
         env=env,
         changes={name: host.env.get(name) for name, value in env.items() if host.env.get(name) != value},
         left_unset=script.left_unset,
-        findings=diagnose(_standing(context), scope, selection, blocks),
+        findings=diagnose(standing, scope, selection, blocks),
         blocks=blocks,
+        packages=package_verdicts(standing) if are_judged(standing) else (),
         rejections=rejections(context, scope, selection),
         oldest_driver=_oldest_driver(context, selection),
     )

@@ -56,7 +56,8 @@ def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target,
     if not used:
         return GpuVerdict(gpu, "fails", f"It has no cubin or PTX that {gpu} can run.", NO_KERNEL_IMAGE, cause)
     if refusal := _driver_refusal(binary, used, gpu, target, tables):
-        return refusal
+        has_cubins = refusal.error == UNSUPPORTED_PTX and any(code.kind == "cubin" for code in used)
+        return replace(refusal, in_part=has_cubins)
     # NVIDIA's libraries hold units for each GPU and choose among them.
     if lacking and not is_cuda_library(os.path.basename(binary.path)):
         reason = f"{lacking} of its {total} units {'has' if lacking == 1 else 'have'} no code for {gpu}"

@@ -12,6 +12,7 @@ from cudafix.data.tables import Tables, tables_for
 from cudafix.model import variables
 from cudafix.model.driver import DriverLibrary
 from cudafix.model.host import Host
+from cudafix.model.packages import Distribution, PackageVerdict
 from cudafix.model.plan import Target
 from cudafix.model.python import Python, Torch
 from cudafix.model.record import record
@@ -53,6 +54,15 @@ class Context:
     @property
     def torch(self) -> Torch | None:
         return self.python.torch if self.python else None
+
+    @property
+    def distributions(self) -> tuple[Distribution, ...]:
+        return self.python.distributions if self.python else ()
+
+    @cached_property
+    def verdicts(self) -> dict[str, PackageVerdict]:
+        """Those that `resolve.packages` has reached so far, by name."""
+        return {}
 
     @cached_property
     def _nvccs(self) -> dict[str, Nvcc]:

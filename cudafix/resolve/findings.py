@@ -15,6 +15,7 @@ from cudafix.resolve.choose.search import reservation
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import cpu_only_notes
 from cudafix.resolve.context import Context
+from cudafix.resolve.packages.scope import package_findings
 from cudafix.resolve.project.faults import project_faults
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import cause_of_unknown, driver_reads_ptx, sm_names
@@ -57,6 +58,10 @@ def diagnose(
         found += project_faults(standing, project, selection)
     found += _about_the_users_flags(standing, selection)
     found += (*_about_the_set(standing, selection), *_misspellings(standing), *cpu_only_notes(standing))
+    found += package_findings(standing, blocked)
+    if failure := standing.host.python_failure:
+        message = f"No framework or package was judged, as {failure}."
+        found.append(Finding.of("python-not-served", "note", message, Fix.by_user("Name another with --python.")))
     unique: dict[tuple[str, str], Finding] = {}
     for finding in worst_first(found):
         unique.setdefault((finding.id, finding.message), finding)

@@ -51,6 +51,7 @@ KINDS = (
     Kind(folders.LOGS, _RUN, "always", "log of a failed check"),
     Kind(folders.DOWNLOADS, "pkgs|repodata", "always", "cache of downloads"),
     Kind(folders.MODULES, _RECORD, "always", "cache of what the modules give", as_one=True),
+    Kind(folders.PACKAGES, _RECORD, "always", "cache of what the packages hold", as_one=True),
     Kind(folders.OUTCOMES, _RECORD, "forget", "proven and failed sets", as_one=True),
     Kind(folders.TARGETS, _RECORD, "forget", "remembered targets", as_one=True),
     # A queued job may plan from these, so they are no mere cache.

@@ -23,6 +23,7 @@ OUTCOMES = "outcomes"  # the sets that `apply` proved, or saw fail
 TARGETS = "targets"
 NODES = "nodes"
 MODULES = "modules"  # a cache of what the modules give
+PACKAGES = "packages"  # a cache of what each Python's packages hold
 WORKSPACES = "pixi"  # the default folder of each manifest
 PREFIXES = "prefixes"  # which of those were installed to the end
 DOWNLOADS = "downloads"

@@ -19,17 +19,19 @@ from cudafix.system.stamps import code_digest
 _LD_CACHE = "/etc/ld.so.cache"
 
 
-def with_packages(python: Python, env: Mapping[str, str], machine: str, home: str | None) -> Python:
+def with_packages(
+    python: Python, env: Mapping[str, str], machine: str, home: str | None, *, refresh: bool = False
+) -> Python:
     """Returns the Python with its distributions. What was read is cached under `home`, if there is one."""
-    found = _distributions(python, machine, home)
+    found = _distributions(python, machine, home, refresh)
     wanted = {name for package in found for part in package.parts for name in part.outside if not is_cuda_library(name)}
     return replace(python, distributions=found, outside_libraries=_found_by_loader(wanted, env, machine))
 
 
-def _distributions(python: Python, machine: str, home: str | None) -> tuple[Distribution, ...]:
+def _distributions(python: Python, machine: str, home: str | None, refresh: bool) -> tuple[Distribution, ...]:
     key = (python.prefix, python.version, python.sites, machine)
     made_by = fingerprint(code_digest("probe/packages", "binary"), load("packages"), load("libraries"))
-    if home and (cached := cached_distributions(home, key, made_by)) is not None:
+    if home and not refresh and (cached := cached_distributions(home, key, made_by)) is not None:
         return cached
     from cudafix.probe.packages.reading import read_distributions
 

@@ -35,7 +35,9 @@ def vital_files(package: Installed) -> dict[str, Entry]:
         if path.endswith(kinds) and entry.size and not _DISPENSABLE.search(path)
     }
     libraries = {path: entry for path, entry in package.binaries.items() if entry.size}
-    return {path: entry for path, entry in libraries.items() if not _DISPENSABLE.search(package.relative(path))} | others
+    return {
+        path: entry for path, entry in libraries.items() if not _DISPENSABLE.search(package.relative(path))
+    } | others
 
 
 def claims_of(packages: Iterable[Installed]) -> Claims:

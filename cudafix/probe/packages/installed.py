@@ -71,7 +71,9 @@ class Installed:
     def is_editable(self) -> bool:
         if self.metadata and self.metadata.endswith(".egg-info"):
             return self.watch.has(f"{self.site}/setup.py")
-        return "__editable__" in self._record or ('.pth,' in self._record and '"editable": true' in json.dumps(self.origin))
+        return "__editable__" in self._record or (
+            ".pth," in self._record and '"editable": true' in json.dumps(self.origin)
+        )
 
     @cached_property
     def _record(self) -> str:
@@ -94,7 +96,9 @@ class Installed:
         """Its shared libraries, by their full paths. Where no RECORD lists them, its folders are searched."""
         lines = [line for line in self._record.splitlines() if ".so" in line] if ".so" in self._record else []
         entries = self._entries(lines).items()
-        found = {os.path.normpath(f"{self.site}/{path}"): entry for path, entry in entries if SHARED_LIBRARY.search(path)}
+        found = {
+            os.path.normpath(f"{self.site}/{path}"): entry for path, entry in entries if SHARED_LIBRARY.search(path)
+        }
         if not self._record or self.is_editable:
             found |= dict.fromkeys(self._search(), Entry())
         return found
@@ -113,7 +117,9 @@ class Installed:
         return list(dict.fromkeys([*filter(None, folders), self.site]))
 
     def _search(self) -> Iterator[str]:
-        modules = {line.partition("/")[0] for line in self.read("top_level.txt").split()} or {self.name.replace("-", "_")}
+        modules = {line.partition("/")[0] for line in self.read("top_level.txt").split()} or {
+            self.name.replace("-", "_")
+        }
         pending = []
         for root in self.roots:
             for entry in sorted(self.watch.names(root)):

@@ -1,4 +1,4 @@
-"""What the dynamic loader would bring in with a library from inside the environment, and which symbols it would lack."""
+"""What the dynamic loader brings in with a library from inside the environment, and which symbols it would lack."""
 
 from __future__ import annotations
 
@@ -97,7 +97,11 @@ class Linker:
         return loaded
 
     def closure(
-        self, path: str, opens: Sequence[str] = (), loaded: Iterable[str] = (), fallback: Mapping[str, str] | None = None
+        self,
+        path: str,
+        opens: Sequence[str] = (),
+        loaded: Iterable[str] = (),
+        fallback: Mapping[str, str] | None = None,
     ) -> Closure:
         """Follows what a library links and `opens`, but for what is `loaded` already.
 

@@ -52,7 +52,9 @@ class PartReader:
     def read(self, paths: Sequence[str]) -> tuple[Part, ...]:
         """Returns the parts among a package's libraries. What an essential one links is essential too."""
         essential = [path for path in paths if self._is_essential(path)]
-        chosen = essential if self.row.essential else [p for p in paths if p in essential or touches_gpu(p, self.linker)]
+        chosen = (
+            essential if self.row.essential else [p for p in paths if p in essential or touches_gpu(p, self.linker)]
+        )
         closures = {path: self._closure(path) for path in chosen}
         linked = {os.path.realpath(file) for path in essential for file in closures[path].files.values()}
         for path in paths:
@@ -72,7 +74,9 @@ class PartReader:
     def _loaded(self, path: str) -> Mapping[str, str]:
         """Returns what is in the process before this library. No one loads an extension of torch without torch."""
         links_torch = any(map(TORCH_LIBRARY.match, self.linker.linking(path).needed))
-        has_torch = links_torch or TORCH in self.imports.modules or is_in(self.package.version, self.row.imports_torch_in)
+        has_torch = (
+            links_torch or TORCH in self.imports.modules or is_in(self.package.version, self.row.imports_torch_in)
+        )
         return self.linker.with_torch if has_torch and self.package.name != TORCH else {}
 
     def _closure(self, path: str) -> Closure:
@@ -87,14 +91,18 @@ class PartReader:
                 continue
             files = [path]
             if "file" in rule:
-                files = [f"{self.package.site}/{file}" for file in self.package.recorded if fnmatchcase(file, rule["file"])]
+                files = [
+                    f"{self.package.site}/{file}" for file in self.package.recorded if fnmatchcase(file, rule["file"])
+                ]
             for file in files[:1]:
                 matches = [match.groups() for match in re.finditer(rule["path"], file)] if "path" in rule else None
                 for groups in holds(file, rule["content"]) if matches is None else matches:
                     if "gives" in rule:
                         yield rule["gives"].format(*map(str.lower, groups))
                     else:
-                        yield from filter(None, (LIBRARIES[name].soname_for(int(groups[0])) for name in rule["libraries"]))
+                        yield from filter(
+                            None, (LIBRARIES[name].soname_for(int(groups[0])) for name in rule["libraries"])
+                        )
 
     def _part(self, path: str, closure: Closure, siblings: Sequence[str]) -> Part:
         linker = self.linker

@@ -21,9 +21,10 @@ from cudafix.system.files import is_program, read_or_empty
 # find_spec locates a package without running any of it.
 _QUESTION = f"""
 import sysconfig
-modules = {{}}
+modules, lacks_setuptools = {{}}, False
 if sys.version_info >= {OLDEST_SERVED}:
     from importlib.util import find_spec
+    lacks_setuptools = find_spec("setuptools") is None
     for name in {tuple(FRAMEWORKS)}:
         spec = find_spec(name)
         if spec and spec.origin and spec.submodule_search_locations:
@@ -31,23 +32,25 @@ if sys.version_info >= {OLDEST_SERVED}:
 answer = dict(
     version=tuple(sys.version_info[:3]), executable=sys.executable, path=sys.path, modules=modules,
     prefix=sys.prefix, base=getattr(sys, "base_prefix", sys.prefix), include=sysconfig.get_path("include"),
+    lacks_setuptools=lacks_setuptools,
     multiarch=sysconfig.get_config_var("MULTIARCH"), stdlib=sysconfig.get_path("stdlib"),
     purelib=sysconfig.get_path("purelib"))
 """
 _HINT = "Give --python the path of an interpreter, or of a venv or conda environment."
 
 
-def probe_python(env: Mapping[str, str], chosen: str | None) -> Python | None:
-    """The Python to serve; None if nobody chose one and the machine has none that cudafix can serve."""
+def probe_python(env: Mapping[str, str], chosen: str | None) -> Python | str | None:
+    """Returns the Python to serve; else why the default one cannot be served, or None if there is none."""
     executable, found_by = locate_python(env, chosen)
     if executable is None:
         return None
     answer = _ask(executable, env)
-    if isinstance(answer, str):
-        if found_by == "PATH":
-            return None
-        raise InputError(f"the Python of {found_by}, {executable}, cannot be served: {answer}", _HINT)
-    return _describe(answer, found_by, env)
+    if not isinstance(answer, str):
+        return _describe(answer, found_by, env)
+    failure = f"the Python of {found_by}, {executable}, cannot be served: {answer}"
+    if chosen is not None:
+        raise InputError(failure, _HINT)
+    return failure
 
 
 def locate_python(env: Mapping[str, str], chosen: str | None) -> tuple[str | None, str]:
@@ -103,6 +106,8 @@ def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) 
         ninja=next(filter(is_program, ninjas), None),
         packages=packages,
         modules=modules,
+        sites=tuple(sites),
+        lacks_setuptools=answer["lacks_setuptools"],
         wheels=wheels,
         torch=read_torch(modules["torch"]) if "torch" in modules else None,
         own_parts=own_parts(prefix if kind == "conda" else None, wheels, packages)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from cudafix.model.finding import Block, Objection
 from cudafix.model.fix import APPLY_PIXI, PINS, Action, Fix
@@ -22,6 +23,7 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.installable.forward_compat import with_compat_first
 from cudafix.resolve.installable.offers import gcc_majors, offers
 from cudafix.resolve.installable.toolkit_packages import nvidia_channel
+from cudafix.resolve.packages.scope import cannot_import
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.driver import driver_obstacle
 
@@ -32,7 +34,8 @@ def choose_set(context: Context, scope: Sequence[Consumer]) -> tuple[Selection, 
     """The set that serves the most consumers, taken in order of precedence, and a block for each of the rest."""
     selection, blocks = Selection(), []
     for consumer in scope:
-        obstacle = driver_obstacle(context) or next(iter(consumer.obstacles(context)), None)
+        obstacles = chain(cannot_import(context, consumer.name), consumer.obstacles(context))
+        obstacle = driver_obstacle(context) or next(obstacles, None)
         if obstacle is None and (wider := best_set(context, [*selection.consumers, consumer])):
             selection = wider
             continue

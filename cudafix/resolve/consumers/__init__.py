@@ -9,14 +9,25 @@ from cudafix.resolve.consumers.cupy import Cupy
 from cudafix.resolve.consumers.jax import Jax
 from cudafix.resolve.consumers.numba import Numba
 from cudafix.resolve.consumers.nvcc import NvccConsumer
+from cudafix.resolve.consumers.packages import Packages
 from cudafix.resolve.consumers.project import project_consumers
 from cudafix.resolve.consumers.torch import TorchConsumer
 from cudafix.resolve.consumers.torch_ext import TorchExtensions
 from cudafix.resolve.consumers.triton import Triton
 from cudafix.resolve.context import Context
+from cudafix.resolve.packages.scope import cannot_import
 
 # In the order that settles a conflict.
-CONSUMERS: tuple[Consumer, ...] = (TorchConsumer(), TorchExtensions(), Triton(), Numba(), Cupy(), Jax(), NvccConsumer())
+CONSUMERS: tuple[Consumer, ...] = (
+    TorchConsumer(),
+    TorchExtensions(),
+    Triton(),
+    Numba(),
+    Cupy(),
+    Jax(),
+    NvccConsumer(),
+    Packages(),
+)
 
 
 def in_scope(context: Context) -> list[Consumer]:
@@ -31,7 +42,14 @@ def in_scope(context: Context) -> list[Consumer]:
 def _asked_or_installed(context: Context) -> list[Consumer]:
     if named := context.request.consumers:
         return [one.adapted(context) for one in CONSUMERS if one.name in named]
-    return [one.adapted(context) for one in CONSUMERS if one.is_installed(context) and not one.cpu_only(context)]
+    return [one.adapted(context) for one in CONSUMERS if _is_there(context, one)]
+
+
+def _is_there(context: Context, consumer: Consumer) -> bool:
+    """Whether it is installed for the GPU. A framework too damaged to be recognised stays in, to be blocked."""
+    if consumer.is_installed(context):
+        return not consumer.cpu_only(context)
+    return any(cannot_import(context, consumer.name))
 
 
 def cpu_only_notes(context: Context) -> list[Finding]:

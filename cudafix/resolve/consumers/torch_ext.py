@@ -52,6 +52,9 @@ class TorchExtensions(Consumer):
         yield from TorchConsumer().obstacles(context)
         python = context.python
         yield from missing_python_headers(context)
+        if python and python.lacks_setuptools:
+            headline = "setuptools is not installed, and torch's extension builder imports it"
+            yield Block.of("package-dependency-missing", headline, pip(context, "install", "setuptools"))
         if python and _ninja(context) is None:
             fix = replace(pip(context, "install", "ninja"), alternatives=(APPLY_PIXI.action,))
             yield Block.of("ninja-missing", "ninja is not installed, and torch builds with it", fix)

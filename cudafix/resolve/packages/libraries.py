@@ -18,7 +18,9 @@ def unreached(context: Context, part: Part) -> list[str]:
     found = context.python.outside_libraries if context.python else ()
     loader = context.host.loader
     return [
-        name for name in part.outside if not (loader.find(name, context.env) if is_cuda_library(name) else name in found)
+        name
+        for name in part.outside
+        if not (loader.find(name, context.env) if is_cuda_library(name) else name in found)
     ]
 
 

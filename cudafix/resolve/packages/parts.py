@@ -25,7 +25,9 @@ def load_faults(context: Context, package: Distribution, part: Part) -> Iterator
     foreign = tuple(name for name in missing if not (is_cuda_library(name) or TORCH_LIBRARY.fullmatch(name)))
     if foreign:
         # It may be a plug-in for another vendor's GPU, of which nothing else can be said.
-        yield Fault("extension-missing-or-unloadable", f"needs {_listed(foreign)}, which no folder has", part.path, foreign)
+        yield Fault(
+            "extension-missing-or-unloadable", f"needs {_listed(foreign)}, which no folder has", part.path, foreign
+        )
         return
     yield from _against_python(context, part)
     yield from _against_torch(context, package, part, [name for name in missing if TORCH_LIBRARY.fullmatch(name)])
@@ -52,7 +54,9 @@ def _against_torch(context: Context, package: Distribution, part: Part, missing:
         yield Fault("package-dependency-missing", "needs torch, which is not installed", part.path, others=(TORCH,))
     elif torch and (missing or TORCH in part.lacks):
         lacked = missing[0] if missing else f"the symbol {part.lacks[TORCH][0]}"
-        message = f"was built for another torch or C++ ABI: {part.name} needs {lacked}, which torch {torch.version} lacks"
+        message = (
+            f"was built for another torch or C++ ABI: {part.name} needs {lacked}, which torch {torch.version} lacks"
+        )
         yield Fault("extension-torch-abi-mismatch", message, part.path, tuple(missing), cuda=part.cuda)
 
 

@@ -30,7 +30,7 @@ def _in_scope(context: Context) -> list[PackageVerdict]:
 
 
 def cannot_import(context: Context, consumer: str) -> Iterator[Block]:
-    """Yields a block for each of a framework's own packages that would not load. Its GPU code is its consumer's affair."""
+    """Yields a block for each of a framework's own packages that would not load. Its consumer judges its GPU code."""
     for verdict in package_verdicts(context):
         faults = [fault for fault in verdict.lasting_faults if not fault.sms and fault.cause != "cpu-only-torch"]
         if faults and _serves(verdict, [consumer]):
@@ -40,7 +40,7 @@ def cannot_import(context: Context, consumer: str) -> Iterator[Block]:
 
 
 def curing_links(context: Context) -> dict[str, str]:
-    """Returns the libraries that the script brings within the packages' reach, by the name that they are asked for by."""
+    """Returns the libraries that the script brings within the packages' reach, by name."""
     cured = [verdict for verdict in _in_scope(context) if verdict.cured_by_script]
     return {name: path for verdict in cured for fault in verdict.faults for name, path in fault.links.items()}
 

@@ -44,7 +44,9 @@ def decisive(package: Distribution, found: Sequence[Choice]) -> list[Choice]:
     """Returns the failing choices that break the package. Any other may be a plug-in that nobody misses."""
     failing = [choice for choice in found if choice.faults]
     with_kernels = [choice for choice in found if choice.part.kernels]
-    extends_torch = package.uses_torch or (not package.has_cpu_parts and all(part.links_torch for part in package.parts))
+    extends_torch = package.uses_torch or (
+        not package.has_cpu_parts and all(part.links_torch for part in package.parts)
+    )
     no_kernel_runs = all(choice.faults for choice in with_kernels)
     nothing_loads = len(failing) == len(found) and not package.has_cpu_parts
 

@@ -98,7 +98,9 @@ def _shadowing(context: Context, package: Distribution, faults: Sequence[Fault])
 
 def _doubts(context: Context, package: Distribution, found: Sequence[Choice]) -> Iterator[str]:
     torch = _named(context, TORCH) if package.name != TORCH and (package.links_torch or package.uses_torch) else None
-    if torch and any(not fault.sms and fault.cause != "cpu-only-torch" for fault in verdict_on(context, torch).lasting_faults):
+    if torch and any(
+        not fault.sms and fault.cause != "cpu-only-torch" for fault in verdict_on(context, torch).lasting_faults
+    ):
         yield "needs torch, which cannot be imported"
     for requirement, installed in package.unmet.items():
         yield f"asks for {requirement}, and has {installed}"

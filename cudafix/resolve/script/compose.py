@@ -10,6 +10,7 @@ from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import short
 from cudafix.resolve.consumers import CONSUMERS
 from cudafix.resolve.context import Context, reads_nvcc_ccbin
+from cudafix.resolve.packages.scope import curing_links
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import parse_cmake_list, parse_torch_list, working_cmake_list
 from cudafix.resolve.rules.library_path import Harm, harms
@@ -44,6 +45,7 @@ def compose_script(context: Context, selection: Selection) -> Draft:
     found = harms(context, wheels_matter=any(consumer.uses_wheels for consumer in selection.consumers))
     _remove_harms(context, found, draft)
     draft.runtime = runtime_links(context, selection, found)
+    draft.runtime = curing_links(context) | draft.runtime
     for consumer in selection.consumers:
         consumer.configure(context, selection, draft)
     adjust_builds(context, selection, draft)
