@@ -87,7 +87,10 @@ def _absent(reason: str) -> Objection:
 def _nodes_to_ask(context: Context, path: str) -> tuple[Node, ...]:
     """The nodes whose snapshots must show this part. What cudafix installs is taken to be on them all."""
     is_ours = any(_is_within(path, prefix) for prefix in context.request.installed_prefixes)
-    return () if is_ours or context.judges_offers else context.request.nodes
+    if is_ours or context.judges_offers:
+        return ()
+    # Pasted output says nothing of a machine's files.
+    return tuple(node for node in context.request.nodes if not node.host.is_partial)
 
 
 def outcome_of(context: Context, toolkit: Toolkit | None, compiler: Compiler | None) -> Outcome | None:
