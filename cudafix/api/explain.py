@@ -64,7 +64,10 @@ def explain_in_full(
         scanned, machine = _with_machine(log, options, env)
     pasted = machine.host if machine.host and machine.host.is_partial else None
     return Explanation(
-        tuple(causes_of(scanned, machine)), scanned.failure.line if scanned.failure else None, pasted, machine.is_windows
+        tuple(causes_of(scanned, machine)),
+        scanned.failure.line if scanned.failure else None,
+        pasted,
+        machine.is_windows,
     )
 
 

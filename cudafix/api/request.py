@@ -52,7 +52,7 @@ def read_request(options: Options, env: Environment) -> Request:
         gcc=None if gcc is None else parse.parse_pin("--gcc", gcc, r"gcc|g\+\+"),
         driver=None if options.driver is None else parse.parse_driver(options.driver, tables),
         gpus=parse.parse_gpus(options.gpus, tables),
-        nodes=tuple(Node(path, read_snapshot(os.path.expanduser(path))) for path in options.hosts),
+        nodes=tuple(Node(path, read_snapshot(os.path.expanduser(path), tables)) for path in options.hosts),
         force_arch=options.force_arch,
         preferred_toolkits=settings.preferred_toolkits,
         banned_toolkits=settings.banned_toolkits,
