@@ -95,6 +95,6 @@ def _build_faults(context: Context) -> Iterator[Finding]:
                 # A toolkit of the GPU's own generation still builds code that runs on it.
                 level = "warning" if sm // 10 == max(built) // 10 else severity
                 yield Finding.of(cause, level, f"{name} cannot build for {sm_names([sm])}.", APPLY_PIXI)
-        if driver_reads_ptx(context.target, toolkit.version) is False:
+        if driver_reads_ptx(context, toolkit.version) is False:
             message = f"{name} writes {context.tables.ptx_label(toolkit.version)}, which this driver cannot read."
             yield Finding.of("ptx-too-new-for-driver", "warning", message, APPLY_PIXI)
