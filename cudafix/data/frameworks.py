@@ -25,6 +25,8 @@ class FrameworkRow:
     """What `--with` installs: the fields of a `Framework`."""
     checks: Mapping[str, Mapping[str, Any]]
     """By its name, the fields of each `CheckSpec`."""
+    other_modules: Sequence[str] = ()
+    """Modules that stand in for it, such as a successor's."""
     variables: Sequence[str] = ()
     """Those of its own that a script sets. A near miss of one is reported."""
     other_variables: Sequence[str] = ()

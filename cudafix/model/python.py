@@ -56,6 +56,11 @@ class OwnParts:
     wheel_libdevice: str | None = None
     conda_libdevice: str | None = None
     conda_libraries: Listing | None = None
+    active_conda_nvvm: Library | None = None
+    active_conda_libraries: Listing | None = None
+    """These two are of $CONDA_PREFIX, where that is not the served Python's own environment."""
+    jax_cudnn: VersionText | None = None
+    """The lowest cuDNN that JAX's plugin works with."""
 
 
 @record

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from harness import Job, main
@@ -13,11 +15,13 @@ BLOCK = 128
 def check(job: Job) -> None:
     job.use_fresh_cache("NUMBA_CACHE_DIR", None)
     job.stage = "import"
-    import numba
     import numpy
-    from numba import cuda, float32
 
-    if numba.config.ENABLE_CUDASIM:
+    is_successor = find_spec("numba_cuda_mlir") is not None and find_spec("numba_cuda") is None
+    name = "numba_cuda_mlir" if is_successor else "numba"
+    numba, cuda = import_module(name), import_module(f"{name}.cuda")
+    float32 = import_module(f"{name}.types").float32
+    if not is_successor and numba.config.ENABLE_CUDASIM:
         raise RuntimeError("NUMBA_ENABLE_CUDASIM is set, so Numba would only simulate the GPU")
     job.tools["numba"] = numba.__version__
     softening_squared = job.softening_squared

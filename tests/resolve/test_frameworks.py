@@ -90,7 +90,7 @@ def test_a_noexec_cache_is_moved(also_ours, status):
 @pytest.mark.parametrize(("probed", "believed"), [(None, False), ("2026-01-01", True)])
 def test_a_library_that_only_a_snapshot_file_names_is_never_loaded(probed, believed):
     here = replace(with_triton("3.6.0", ["12.8"], driver()), toolkits=(toolkit("12.4"),))
-    here = replace(here, python=serving(packages={"triton": "3.6.0", "numba": "0.61.2"}))
+    here = replace(here, python=serving(packages={"triton": "3.6.0", "numba": "0.63.0"}))
     there = replace(here, driver=driver(libraries=(DriverLibrary("/elsewhere/libcuda.so.1", status=0),)))
     made = plan(here, nodes=(Node("node", there, probed=probed),))
     assert made.ready == ["triton", "numba", "nvcc"] and ("/elsewhere" in repr((made.env, made.folders))) is believed
@@ -135,7 +135,7 @@ def test_numba_gets_the_nvrtc_that_its_bindings_load():
 def test_numba_gets_a_view_where_libnvvm_lies_among_the_other_libraries():
     own = toolkit("12.4")
     own = replace(own, libnvvm=Listing(f"{own.root}/lib64", ("libnvvm.so",)))
-    machine = host([own], env=using(own), python=serving(packages={"numba": "0.61.2"}))
+    machine = host([own], env=using(own), python=serving(packages={"numba": "0.63.0"}))
     assert ids(plan(machine)) == {"libdevice-not-found"}
     assert plan(machine).folders[0].links["nvvm/lib64/libnvvm.so"] == f"{own.root}/lib64/libnvvm.so"
     cached = replace(machine.loader, system=(*machine.loader.system, own.libnvvm.library("libnvvm.so")))
@@ -154,7 +154,7 @@ def test_a_wheels_nvvm_outranks_the_toolkit_and_the_fix_replaces_it():
     [
         (NUMBA_CUDA, {"LD_LIBRARY_PATH": "/cuda/stubs"}, {"stub-libcuda-loaded"}),
         (NUMBA_CUDA, {"NUMBA_CUDA_DRIVER": "/gone"}, set()),
-        ({"numba": "0.61.2"}, {"NUMBA_CUDA_DRIVER": "/gone"}, {"libcuda-not-on-path"}),
+        ({"numba": "0.63.0"}, {"NUMBA_CUDA_DRIVER": "/gone"}, {"libcuda-not-on-path"}),
         (NUMBA_CUDA, {"CUDA_HOME": "/gone"}, {"cuda-home-stale"}),
     ],
 )
@@ -216,6 +216,7 @@ def test_wheels_that_cannot_work_get_the_install_command(packages, machine, caus
 
 def test_jax_keeps_its_own_ptxas_and_cudnn():
     wheels = (wheel("cuda_nvcc", 12), wheel("cublas", 12, libcublas="12.4.5"), wheel("cudnn", 12, libcudnn="9.5.1"))
+    wheels += (wheel("others", 12, libcudart="12.4.1", libcufft="11.2.1", libcusparse="12.3.1", libcupti="12.4.1"),)
     old_cudnn = hosts.libraries("/site/cudnn", libcudnn="9.1.0")
     machine = host(
         [toolkit("13.0")],

@@ -25,8 +25,8 @@ modules, lacks_setuptools = {{}}, False
 if sys.version_info >= {OLDEST_SERVED}:
     from importlib.util import find_spec
     lacks_setuptools = find_spec("setuptools") is None
-    for name in {tuple(FRAMEWORKS)}:
-        spec = find_spec(name)
+    for name, others in {[(row.name, row.other_modules) for row in FRAMEWORKS.values()]}:
+        spec = find_spec(name) or next(filter(None, map(find_spec, others)), None)
         if spec and spec.origin and spec.submodule_search_locations:
             modules[name] = list(spec.submodule_search_locations)[0]
 answer = dict(
@@ -110,7 +110,7 @@ def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) 
         lacks_setuptools=answer["lacks_setuptools"],
         wheels=wheels,
         torch=read_torch(modules["torch"]) if "torch" in modules else None,
-        own_parts=own_parts(prefix if kind == "conda" else None, wheels, packages)
+        own_parts=own_parts(prefix if kind == "conda" else None, wheels, packages, sites, env)
         if compiles_at_run_time
         else OwnParts(),
         noexec_folders=noexec_folders(env) if "triton" in modules else {},

@@ -7,28 +7,58 @@ import re
 from collections.abc import Mapping, Sequence
 
 from cudafix.data.libraries import is_cuda_library
-from cudafix.model.libraries import Library
+from cudafix.model.libraries import Library, Listing
 from cudafix.model.python import OwnParts, WheelTree
 from cudafix.probe.libraries import embedded_release, list_folder, with_versions
 from cudafix.probe.locations import matching
 from cudafix.state.home import home_folder, user_home
-from cudafix.system.files import names_in
+from cudafix.system.files import names_in, read_or_empty
 
 
-def own_parts(conda_prefix: str | None, wheels: Sequence[WheelTree], packages: Mapping[str, str]) -> OwnParts:
+def own_parts(
+    conda_prefix: str | None,
+    wheels: Sequence[WheelTree],
+    packages: Mapping[str, str],
+    sites: Sequence[str],
+    env: Mapping[str, str],
+) -> OwnParts:
+    """`conda_prefix` is the served Python's, if it is conda's. The active environment may be another."""
     trees = [os.path.dirname(wheel.lib.path) for wheel in wheels]
-    wheel_nvvm = _first(trees, "lib/libnvvm.so*", "nvvm/lib64/libnvvm.so*")
-    owners = (name for name in packages if re.fullmatch(r"nvidia-nvvm|nvidia-cuda-nvcc-cu\d+", name))
+    # cuda-pathfinder tries CUDA 13's wheel first.
+    unified, split = _first(trees, "lib/libnvvm.so*"), _first(trees, "nvvm/lib64/libnvvm.so*")
+    owner = "nvidia-nvvm" if unified else r"nvidia-cuda-nvcc-cu\d+"
+    version = next((packages[name] for name in packages if re.fullmatch(owner, name)), None)
     conda = [conda_prefix] if conda_prefix else []
-    conda_nvvm = _first(conda, "lib/libnvvm.so*", "nvvm/lib64/libnvvm.so*")
+    active = env.get("CONDA_PREFIX", "")
+    is_another = os.path.isabs(active) and os.path.realpath(active) not in map(os.path.realpath, conda)
+    other = [os.path.normpath(active)] if is_another else []
     libdevice = "nvvm/libdevice/libdevice*.bc"
     return OwnParts(
-        wheel_nvvm=Library(wheel_nvvm, next(map(packages.get, owners), None)) if wheel_nvvm else None,
-        conda_nvvm=Library(conda_nvvm, embedded_release(conda_nvvm)) if conda_nvvm else None,
+        wheel_nvvm=Library(nvvm, version) if (nvvm := unified or split) else None,
+        conda_nvvm=_nvvm(conda, "lib/libnvvm.so*", "nvvm/lib64/libnvvm.so*"),
         wheel_libdevice=_first(trees, libdevice),
         conda_libdevice=_first(conda, libdevice, "lib/libdevice*.bc"),
-        conda_libraries=with_versions(list_folder(f"{conda[0]}/lib", is_cuda_library)) if conda else None,
+        conda_libraries=_libraries(conda),
+        active_conda_nvvm=_nvvm(other, "nvvm/lib64/libnvvm.so*"),
+        active_conda_libraries=_libraries(other),
+        jax_cudnn=_jax_cudnn(sites),
     )
+
+
+def _nvvm(prefixes: Sequence[str], *patterns: str) -> Library | None:
+    path = _first(prefixes, *patterns)
+    return Library(path, embedded_release(path)) if path else None
+
+
+def _libraries(prefixes: Sequence[str]) -> Listing | None:
+    return with_versions(list_folder(f"{prefixes[0]}/lib", is_cuda_library)) if prefixes else None
+
+
+def _jax_cudnn(sites: Sequence[str]) -> str | None:
+    """The lowest cuDNN that JAX's plugin wheel asks for."""
+    metadata = _first(sites, "jax_cuda*_plugin-*.dist-info/METADATA")
+    lowest = re.search(r"(?m)^Requires-Dist: nvidia-cudnn[^;\n]*>= ?(\d+\.\d+)", read_or_empty(metadata or ""))
+    return lowest[1] if lowest else None
 
 
 def conda_jax_plugin(prefix: str) -> dict[str, str]:

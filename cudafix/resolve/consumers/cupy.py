@@ -15,7 +15,7 @@ from cudafix.model.versions import major, short, version
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
-from cudafix.resolve.rules import python_parts as parts
+from cudafix.resolve.rules import pathfinder, python_parts as parts
 from cudafix.resolve.rules.toolchain import driver_shortfall
 from cudafix.resolve.script.draft import Draft
 
@@ -38,20 +38,25 @@ def _is_its_major(context: Context, cuda: str) -> bool:
     return _cuda_major(context) in (None, major(cuda))
 
 
+def _uses_pathfinder(context: Context) -> bool:
+    return major(parts.package_version(context, *_builds(context), "cupy") or "0") >= _FIRST_WITH_PATHFINDER
+
+
 def _own_nvrtc(context: Context) -> Library | None:
-    """The copy that CuPy loads whatever the variables say."""
-    installed = parts.package_version(context, *_builds(context), "cupy") or "0"
-    wheels = parts.wheel_folders(context) if major(installed) >= _FIRST_WITH_PATHFINDER else []
-    conda = context.python.own_parts.conda_libraries if context.python else None
-    return next(
-        (one for one in parts.named([*wheels, conda], "libnvrtc") if _is_its_major(context, parts.cuda_of(one))), None
-    )
+    """The copy that CuPy loads whatever the script sets."""
+    if _uses_pathfinder(context):
+        return pathfinder.unavoidable_copy(context, "libnvrtc", _cuda_major(context))
+    conda = parts.named([context.python.own_parts.conda_libraries if context.python else None], "libnvrtc")
+    return next((nvrtc for nvrtc in conda if _is_its_major(context, parts.cuda_of(nvrtc))), None)
 
 
 def _has_own_headers(context: Context) -> bool:
     wheels = context.python.wheels if context.python else ()
-    in_wheels = any(_cuda_major(context) in tree.cuda_majors and "cuda_fp16.h" in tree.include.names for tree in wheels)
-    return in_wheels or (not _builds(context) and _own_nvrtc(context) is not None)
+    own = _own_nvrtc(context)
+    # It takes the headers that go with the nvrtc that it loads.
+    cuda = major(parts.cuda_of(own)) if own else _cuda_major(context)
+    in_wheels = any(cuda in tree.cuda_majors and "cuda_fp16.h" in tree.include.names for tree in wheels)
+    return in_wheels or (not _builds(context) and own is not None)
 
 
 def _objection(context: Context, nvrtc: Library) -> Objection | None:
@@ -66,7 +71,7 @@ def _loaded(context: Context) -> Library | None:
 
 def _choose(context: Context, toolkit: Toolkit | None) -> tuple[Library, str] | None:
     if own := _own_nvrtc(context):
-        return None if _objection(context, own) else (own, "for CuPy, from its own environment")
+        return None if _objection(context, own) else (own, "CuPy loads it whatever the variables say")
     newest_first = sorted(context.host.nvrtc, key=lambda one: (version(parts.cuda_of(one)), one.path), reverse=True)
     candidates = [
         *((one, "the toolkit's, for CuPy") for one in parts.named(toolkit.libraries if toolkit else (), "libnvrtc")),
@@ -122,13 +127,14 @@ class Cupy(Consumer):
     def diagnose(self, context: Context) -> Iterator[Finding]:
         toolkit = context.toolkit_at(context.env.get("CUDA_PATH") or context.env.get("CUDA_HOME"))
         loaded = _loaded(context)
-        installed = parts.package_version(context, *_builds(context), "cupy") or "0"
-        if loaded is None and toolkit and major(installed) >= _FIRST_WITH_PATHFINDER:
+        if loaded is None and toolkit and _uses_pathfinder(context):
             loaded = next(parts.named(toolkit.libraries, "libnvrtc"), None)
-        if loaded is None or not _is_its_major(context, parts.cuda_of(loaded)):
+        if loaded is None or not (_own_nvrtc(context) or _is_its_major(context, parts.cuda_of(loaded))):
             yield fault("nvrtc-not-found", "CuPy does not find a libnvrtc of its CUDA major.")
         elif against := _objection(context, loaded):
             yield fault(against.cause, f"CuPy loads {loaded.path}, which {against.reason}.")
+        else:
+            yield from pathfinder.surprises(context, "CuPy", _cuda_major(context), [loaded])
         for against in self.toolkit_objections(context, toolkit) if toolkit and "CUDA_PATH" in context.env else ():
             yield fault(against.cause, f"CUDA_PATH names a toolkit that {against.reason}.")
 
@@ -151,8 +157,15 @@ def _no_nvrtc(context: Context) -> Block:
             context, "install", *(f"{parts.wheel_name(one, cuda)}=={cuda}.*" for one in ("cuda-nvrtc", "cuda-runtime"))
         )
     if own and against:
+        is_wheel = own.folder in (folder.path for folder in parts.wheel_folders(context))
+        if pathfinder.is_from_other_conda(context, own):
+            fix = pathfinder.LEAVE_CONDA.or_else(", or ", fix)
+        elif is_wheel and not _is_its_major(context, parts.cuda_of(own)):
+            # Another package, most often torch, needs that wheel, and one of the right major would not outrank it.
+            older = parts.pip(context, "install", *(f"{name}<{_FIRST_WITH_PATHFINDER}" for name in _builds(context)))
+            fix = older.noting("that CuPy loads the nvrtc of its own major") if _builds(context) else fix
         proof = (f"{own.path}   {short(parts.cuda_of(own))}: {against.reason}",)
         return Block.of(
-            against.cause, "the environment's own nvrtc outranks every variable, and does not fit", fix, proof
+            against.cause, "the nvrtc that CuPy loads outranks every variable, and does not fit", fix, proof
         )
     return Block.of("nvrtc-not-found", "no installed libnvrtc suits this CuPy and GPU", fix)

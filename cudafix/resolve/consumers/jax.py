@@ -13,6 +13,7 @@ from cudafix.model.plan import Pick
 from cudafix.model.toolchain import Ptxas, Toolkit
 from cudafix.model.versions import major, release, short
 from cudafix.resolve.consumer import Consumer
+from cudafix.resolve.consumers import jax_libraries
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import python_parts as parts
@@ -81,6 +82,10 @@ class Jax(Consumer):
             yield Block.of(
                 against.cause, f"this JAX is for CUDA {majors[0]}, which {against.reason}", _install(context)
             )
+        elif majors and (lacking := jax_libraries.incurable(context, majors[0])):
+            headline = "JAX would run on the CPU, as a library that it loads is absent or too old"
+            fix = parts.pip(context, "install", _with_its_libraries(context, majors[0]))
+            yield Block.of("cuda-library-not-found", headline, fix, tuple(lacking.values()))
 
     def toolkit_objections(self, context: Context, toolkit: Toolkit) -> Iterator[Objection]:
         if not self.needs_toolkit:
@@ -96,6 +101,8 @@ class Jax(Consumer):
             yield Pick("ptxas", f"{short(ptxas.version)}  {ptxas.path}", "JAX's own wheel")
 
     def configure(self, context: Context, selection: Selection, draft: Draft) -> None:
+        for cuda in _majors(context):
+            draft.runtime.update(jax_libraries.links(context, cuda))
         if self.needs_toolkit:
             draft.assign("where XLA takes ptxas and libdevice from", CUDA_ROOT=draft.cuda_home)
         elif context.env.get("CUDA_ROOT"):
@@ -106,6 +113,9 @@ class Jax(Consumer):
         for finding in loader_findings(context, wheels_matter=True):
             if finding.id == "cudnn-version-conflict":
                 yield replace(finding, severity="error")
+        for cuda in _majors(context):
+            for problem in jax_libraries.faults(context, cuda).values():
+                yield fault("cuda-library-not-found", f"JAX would run on the CPU. {problem}.")
         rooted = context.toolkit_at(context.env.get("CUDA_ROOT"))
         usual = context.toolkit_of(context.nvcc_at(context.which("nvcc")))
         wheel = None if context.env.get("CUDA_ROOT") else _wheel_ptxas(context)
@@ -118,6 +128,12 @@ class Jax(Consumer):
 
 class _JaxOnWheels(Jax):
     needs_toolkit = False
+
+
+def _with_its_libraries(context: Context, cuda: int) -> str:
+    """The requirement that adds NVIDIA's wheels, and leaves JAX at its release."""
+    installed = parts.package_version(context, "jax")
+    return f"jax[cuda{cuda}]" + (f"=={installed}" if installed else "")
 
 
 def _install(context: Context) -> Fix:

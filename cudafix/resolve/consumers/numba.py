@@ -16,9 +16,10 @@ from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, release, short
 from cudafix.resolve import in_use
 from cudafix.resolve.consumer import Consumer
+from cudafix.resolve.consumers import numba_driver
 from cudafix.resolve.context import Context, libcuda_everywhere
 from cudafix.resolve.records import Selection
-from cudafix.resolve.rules import python_parts as parts
+from cudafix.resolve.rules import pathfinder, python_parts as parts
 from cudafix.resolve.rules.archs import driver_reads_ptx
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.view import library_folders
@@ -29,28 +30,46 @@ _OLDEST_NVVM, _OLDEST_LINKER = "11.2", "12.3"
 
 
 def _since(context: Context, first: str) -> bool:
+    """Whether numba-cuda is installed, at that release or later. Its successor finds CUDA as the last one does."""
     installed = parts.package_version(context, "numba-cuda")
-    return installed is not None and release(installed) >= release(first)
+    if installed is None:
+        return parts.package_version(context, "numba-cuda-mlir") is not None
+    return release(installed) >= release(first)
 
 
 def _bindings(context: Context) -> str | None:
-    """The cuda-bindings that it runs on, which load only the nvrtc and nvJitLink of their own major."""
+    """The cuda-bindings that it runs on, which load their libraries through cuda-pathfinder."""
     return parts.package_version(context, "cuda-bindings") if _since(context, _IGNORES_DRIVER) else None
 
 
 def _own_nvvm(context: Context) -> Library | None:
-    """The environment's own copy, which outranks every variable."""
+    """The copy that outranks every variable."""
     if context.python is None:
         return None
     own = context.python.own_parts
     wheel = own.wheel_nvvm if _since(context, _READS_WHEELS) else None
-    return (wheel or own.conda_nvvm) if _since(context, _USES_PATHFINDER) else (own.conda_nvvm or wheel)
+    if _since(context, _USES_PATHFINDER):
+        return wheel or own.active_conda_nvvm or own.conda_nvvm
+    return own.conda_nvvm or wheel
 
 
 def _own_library(context: Context, name: str) -> Library | None:
+    if _since(context, _IGNORES_DRIVER):
+        return pathfinder.unavoidable_copy(context, name, _bindings_major(context))
     wheels = parts.wheel_folders(context) if _since(context, _READS_WHEELS) else []
     conda = context.python.own_parts.conda_libraries if context.python else None
-    return _loadable(context, parts.named([*wheels, conda], name))
+    return next(parts.named([*wheels, conda], name), None)
+
+
+def _bindings_major(context: Context) -> int | None:
+    bindings = _bindings(context)
+    return major(bindings) if bindings else None
+
+
+def _own_compilers(context: Context) -> dict[str, Library]:
+    """The nvrtc and nvJitLink that it loads whatever the script sets. Both give the driver cubins."""
+    names = ("nvrtc", "nvJitLink") if _since(context, _IGNORES_DRIVER) else ()
+    return {name: library for name in names if (library := _own_library(context, f"lib{name}"))}
 
 
 def _library(context: Context, toolkit: Toolkit | None, name: str) -> Library | None:
@@ -59,8 +78,8 @@ def _library(context: Context, toolkit: Toolkit | None, name: str) -> Library | 
 
 
 def _loadable(context: Context, copies: Iterable[Library]) -> Library | None:
-    bindings = _bindings(context)
-    return next((one for one in copies if not bindings or major(parts.cuda_of(one)) == major(bindings)), None)
+    """The first copy of the bindings' major. Another would load too, but it is not one to choose."""
+    return next((copy for copy in copies if _bindings_major(context) in (None, major(parts.cuda_of(copy)))), None)
 
 
 def _nvvm_of(toolkit: Toolkit) -> str:
@@ -97,7 +116,7 @@ def _links_cubins(context: Context, nvvm: str, toolkit: Toolkit | None, driver_c
 class Numba(Consumer):
     name = "numba"
     needs_toolkit = True
-    own_variables = ("NUMBA_CUDA_DRIVER", "NUMBA_CUDA_INCLUDE_PATH")
+    own_variables = ("NUMBA_CUDA_DRIVER", "NUMBA_CUDA_INCLUDE_PATH", numba_driver.USE_BINDING)
 
     def adapted(self, context: Context) -> Consumer:
         return _SelfSufficientNumba() if _own_nvvm(context) and _has_own_libdevice(context) else self
@@ -124,6 +143,14 @@ class Numba(Consumer):
             headline = "the environment's own nvvm outranks every variable, and does not fit"
             proof = (f"{nvvm.path}   {short(nvvm.version)}: {against.reason}",)
             yield Block.of(against.cause, headline, _replacement(context, nvvm), proof)
+        for name, library in _own_compilers(context).items():
+            cuda = parts.cuda_of(library)
+            if against := parts.major_objection(context, major(cuda)):
+                headline = f"the {name} that numba-cuda loads outranks every variable, and does not fit"
+                proof = (f"{library.path}   {short(cuda)}: {against.reason}",)
+                yield Block.of(against.cause, headline, _way_round(context, name, library), proof)
+        if not _since(context, "0"):
+            yield from numba_driver.crash_obstacle(context)
 
     def toolkit_objections(self, context: Context, toolkit: Toolkit) -> Iterator[Objection]:
         if not self.needs_toolkit:
@@ -148,7 +175,7 @@ class Numba(Consumer):
     def picks(self, context: Context, selection: Selection) -> Iterator[Pick]:
         toolkit = selection.toolkit
         if own := _own_nvvm(context):
-            yield Pick("nvvm", parts.label(own), "the environment's own, which outranks every variable")
+            yield Pick("nvvm", parts.label(own), "Numba loads it whatever the variables say")
         elif toolkit and toolkit.libnvvm:
             yield Pick(
                 "nvvm", f"{short(_nvvm_of(toolkit))}  {toolkit.libnvvm.path}", "Numba's code runs on this driver"
@@ -161,6 +188,8 @@ class Numba(Consumer):
             draft.assign("the real driver, by a name that survives its upgrade", NUMBA_CUDA_DRIVER=libcuda)
         else:
             draft.assign("the target's driver is not here, so Numba is left to find it", NUMBA_CUDA_DRIVER=None)
+        if not _since(context, "0") and numba_driver.would_crash(context):
+            draft.assign("this Numba's own binding crashes on driver 580 and later", **{numba_driver.USE_BINDING: "1"})
         if draft.cuda_home:
             draft.assign("Numba would look in /usr/local/cuda", NUMBA_CUDA_INCLUDE_PATH=f"{draft.cuda_home}/include")
         else:
@@ -173,7 +202,12 @@ class Numba(Consumer):
                 draft.runtime[library.name] = library.path
 
     def diagnose(self, context: Context) -> Iterator[Finding]:
-        yield from _driver_faults(context)
+        yield from numba_driver.faults(
+            context, is_built_in=not _since(context, "0"), reads_path=not _since(context, _IGNORES_DRIVER)
+        )
+        if _since(context, _IGNORES_DRIVER):
+            copies = filter(None, [_own_nvvm(context), *_own_compilers(context).values()])
+            yield from pathfinder.surprises(context, "numba-cuda", _bindings_major(context), copies)
         if not self.needs_toolkit:
             return
         name = next(filter(context.env.get, ("CUDA_HOME", "CUDA_PATH")), None)
@@ -224,6 +258,8 @@ def _replacement(context: Context, nvvm: Library) -> Fix:
     cuda = next((cuda for cuda in fitting if not _nvvm_objection(context, cuda, None)), None)
     if cuda is None or context.python is None:
         return whole_environment("numba")
+    if pathfinder.is_from_other_conda(context, nvvm):
+        return pathfinder.LEAVE_CONDA
     if nvvm == context.python.own_parts.conda_nvvm:
         packages = (
             [f"cudatoolkit={cuda}"] if major(cuda) < 12 else [f"cuda-version={cuda}", "cuda-nvcc-impl", "cuda-nvrtc"]
@@ -236,14 +272,11 @@ def _replacement(context: Context, nvvm: Library) -> Fix:
     return parts.pip(context, "uninstall", "nvidia-nvvm").then(install) if other_major else install
 
 
-def _driver_faults(context: Context) -> Iterator[Finding]:
-    named = None if _since(context, _IGNORES_DRIVER) else context.env.get("NUMBA_CUDA_DRIVER")
-    if named and not context.host.has(named):
-        yield fault("libcuda-not-on-path", f"NUMBA_CUDA_DRIVER={named} does not exist.")
-        return
-    # Numba tries the unversioned name first, which a stubs folder has.
-    by_name = context.host.loader.find("libcuda.so", context.env)
-    path = named or (by_name.path if by_name else "")
-    library = context.host.driver.library_at(path)
-    if context.libcuda and (library.kind == "stub" if library else "/stubs/" in path):
-        yield fault("stub-libcuda-loaded", f"Numba loads {path}, which is the toolkit's stub.")
+def _way_round(context: Context, name: str, library: Library) -> Fix:
+    """The fix for an nvrtc or nvJitLink that does not fit, and that no script can outrank."""
+    if pathfinder.is_from_other_conda(context, library):
+        return pathfinder.LEAVE_CONDA
+    if library.folder in (folder.path for folder in parts.wheel_folders(context)):
+        return Fix.by_user(f"give Numba a venv without that {name} wheel").or_else(", or ", whole_environment("numba"))
+    cuda = parts.newest_fitting_major(context)
+    return parts.pip(context, "install", f"numba-cuda[cu{cuda}]") if cuda else whole_environment("numba")
