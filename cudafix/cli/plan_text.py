@@ -10,7 +10,7 @@ from cudafix.cli.output import table
 from cudafix.inputs.options import Options
 from cudafix.model.environment import Insert, Prepend, Remove, path_entries
 from cudafix.model.finding import Block, Finding
-from cudafix.model.fix import SOURCE_THE_SCRIPT, VERIFY, Fix, pasteable
+from cudafix.model.fix import APPLY_REPAIR, SOURCE_THE_SCRIPT, VERIFY, Fix, pasteable
 from cudafix.model.plan import Plan, Target
 
 
@@ -25,6 +25,8 @@ def plan_lines(plan: Plan, options: Options, *, why: bool = False) -> Iterator[s
         rows = [(one.part, one.candidate, f"{one.reason} [{one.rule}]") for one in plan.rejections]
         yield from _section("Rejected", table(rows) or ["  none"])
     yield from block_lines(plan.blocks)
+    if plan.repairs:
+        yield from ("", f"To make these changes to the packages, with an undo:  {suggested(APPLY_REPAIR, options)}")
     if plan.changes:
         yield from ("", f"Next:  {suggested(SOURCE_THE_SCRIPT, options)}", f"Then:  {suggested(VERIFY, options)}")
 

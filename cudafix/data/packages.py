@@ -45,6 +45,8 @@ class Known:
     """A variable that names the release in torch's place."""
     also_requires: Mapping[str, str] = field(default_factory=dict)
     """Requirements that its metadata leaves out, each with the releases that have it."""
+    releases_for_cuda: Mapping[str, str] = field(default_factory=dict)
+    """By CUDA major, its releases on PyPI that were built for that one."""
 
 
 def package_fact(name: str) -> Any:

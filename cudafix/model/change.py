@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Literal
 
+from cudafix.model.packages import canonical
 from cudafix.model.record import record
 
 KeeperKind = Literal["external", "module", "read-only", "conda", "pixi", "uv", "poetry", "pdm", "pipenv"]
@@ -38,6 +41,8 @@ class Change:
 
     remove: tuple[str, ...] = ()
     """Names."""
+    displace: tuple[str, ...] = ()
+    """The names of library wheels that nothing will need, and whose files the new ones overwrite."""
     install: tuple[str, ...] = ()
     """Requirements, which are resolved with their dependencies."""
     restore: tuple[str, ...] = ()
@@ -46,11 +51,28 @@ class Change:
     """Installed releases that the resolver must leave as they are, as `name==version`."""
     seek: str | None = None
     """The package whose metadata may not tell whether a release fits, so that candidates are judged by their files."""
+    conda: tuple[str, ...] = ()
+    """What `install` comes to for conda, where that takes more than other names."""
 
     @property
     def names(self) -> tuple[str, ...]:
         """The packages that it sets out to change."""
         return tuple(dict.fromkeys(map(name_in, (*self.remove, *self.install, *self.restore))))
+
+
+def merged(changes: Iterable[Change]) -> Change:
+    """One change that makes all of these. What one removes no other brings back, and what one installs none holds."""
+    changes = list(changes)
+
+    def every(field: str, but: Collection[str] = ()) -> tuple[str, ...]:
+        words = (word for change in changes for word in getattr(change, field))
+        return tuple(word for word in dict.fromkeys(words) if name_in(word) not in but)
+
+    remove = every("remove")
+    displace = every("displace", but=remove)
+    install = every("install", but=(*remove, *displace))
+    restore = every("restore", but=(*remove, *displace))
+    return Change(remove, displace, install, restore, hold=every("hold", but=list(map(name_in, install))))
 
 
 @record
@@ -63,7 +85,37 @@ class Step:
     download: int | None = None
     """The size of its wheel, where the index tells it."""
 
+    @property
+    def verb(self) -> str:
+        if self.before is None or self.after is None:
+            return "add" if self.after else "remove"
+        return "reinstall" if self.before == self.after else "replace"
+
+    @property
+    def versions(self) -> str:
+        return " -> ".join(dict.fromkeys(filter(None, (self.before, self.after))))
+
 
 def name_in(requirement: str) -> str:
     """The canonical name of the package that a requirement starts with."""
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0]).lower()
+    return canonical(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
+
+
+@record
+class Repair:
+    """What `apply --repair` or `--undo-repair` did to the packages, or would do."""
+
+    commands: tuple[tuple[str, ...], ...] = ()
+    """The pip or uv commands that make the same change by hand."""
+    steps: tuple[Step, ...] = ()
+    applied: bool = False
+    unmet: tuple[str, ...] = ()
+    """Why each repair that the indexes could not supply was left out."""
+    failure: str | None = None
+    """Why the packages are as they were, though a change was wanted."""
+
+    def done(self) -> Repair:
+        return replace(self, applied=True)
+
+    def failed(self, reason: str) -> Repair:
+        return replace(self, failure=reason)

@@ -7,6 +7,7 @@ import shlex
 from dataclasses import field, replace
 from typing import Literal
 
+from cudafix.model.change import Change
 from cudafix.model.json_records import UNLISTED
 from cudafix.model.record import record
 
@@ -27,6 +28,8 @@ class Action:
     """The run's flags that would defeat this command."""
     carried: int = field(default=0, metadata=UNLISTED)
     """How many of the last words are the run's flags, which the fix's text leaves out."""
+    changes: tuple[Change, ...] = field(default=(), metadata=UNLISTED)
+    """Of a repair: the change that `argv` makes, then those that `apply --repair` tries if that cannot be had."""
 
     @property
     def own_words(self) -> tuple[str, ...]:
@@ -80,6 +83,7 @@ class Fix:
 SOURCE_THE_SCRIPT = Fix('source "$(cudafix emit)"', Action("script", ("cudafix", "emit")))
 FORCE_ARCH = Action("flag", ("cudafix", "emit", "--force-arch"), drops=("--force-arch",))
 VERIFY = Fix.command("user", "cudafix", "verify")
+APPLY_REPAIR = Fix.command("repair", "cudafix", "apply", "--repair")
 # What there is to install is worked out with no pin.
 APPLY_PIXI = Fix.command("pixi", "cudafix", "apply", "--pixi", drops=PINS)
 

@@ -6,6 +6,7 @@ from dataclasses import field
 from typing import Any, Literal
 
 from cudafix.model.arch import Arch
+from cudafix.model.change import Change
 from cudafix.model.driver import ForwardCompat, Gpu
 from cudafix.model.environment import Edit, Prepend
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_OK
@@ -121,6 +122,13 @@ class Plan:
     @property
     def ready(self) -> list[str]:
         return [name for name, status in self.consumers.items() if status == "ready"]
+
+    @property
+    def repairs(self) -> list[tuple[Change, ...]]:
+        """What `apply --repair` would do: the choices of each repair that a block or an error offers, each once."""
+        actions = [action for block in self.blocks for action in (block.action, *block.alternatives)]
+        actions += (finding.action for finding in self.findings if finding.severity == "error")
+        return list(dict.fromkeys(action.changes for action in actions if action and action.changes))
 
     @property
     def has_errors(self) -> bool:

@@ -117,7 +117,7 @@ def test_only_a_new_enough_nvjitlink_lets_numba_past_the_driver(packages, linker
     ("name", "packages", "fix"),
     [
         ("numba", NUMBA_CUDA | {"cuda-bindings": "13.0.3"}, "install 'numba-cuda[cu12]'"),
-        ("jax", {"jax": "0.8.0", "jax-cuda13-plugin": "0.8.0"}, "uninstall jax-cuda13-plugin jax-cuda13-pjrt && "),
+        ("jax", {"jax": "0.8.0", "jax-cuda13-plugin": "0.8.0"}, "uninstall -y jax-cuda13-plugin jax-cuda13-pjrt && "),
     ],
 )
 def test_a_framework_for_cuda_13_is_blocked_on_volta_whatever_the_toolkit(name, packages, fix):
@@ -146,7 +146,7 @@ def test_a_wheels_nvvm_outranks_the_toolkit_and_the_fix_replaces_it():
     own = OwnParts(wheel_nvvm=Library(f"{SITE}/nvidia/cu13/lib/libnvvm.so.4", "13.0.88"), wheel_libdevice="/x.bc")
     served = serving(packages=NUMBA_CUDA, own_parts=own)
     (block,) = plan(host([toolkit("12.2")], python=served, driver=driver("535.183.01", "8.0"))).blocks
-    assert "uninstall nvidia-nvvm" in block.fix and "'nvidia-cuda-nvcc-cu12==12.2.*'" in block.fix
+    assert "uninstall -y nvidia-nvvm" in block.fix and "'nvidia-cuda-nvcc-cu12==12.2.*'" in block.fix
 
 
 @pytest.mark.parametrize(

@@ -100,30 +100,6 @@ def test_frameworks_get_cuda_builds_of_the_drivers_major():
         choices(hosts.host(driver=hosts.driver("470.82", "7.0")), "torch")
 
 
-@pytest.mark.parametrize(
-    ("driver", "gpu", "python", "wheel"),
-    [
-        ("535.183.01", "8.0", "3.11.7", "2.10"),
-        ("580.65.06", "7.0", "3.11.7", "2.10"),
-        ("580.65.06", "6.1", "3.11.7", "2.7"),
-        ("535.183.01", "8.9", "3.8.10", "2.4"),
-        ("470.82", "7.5", "3.10.2", "2.0"),
-        ("580.65.06", "6.1", "3.14.0", None),
-    ],
-)
-def test_the_pip_command_names_a_wheel_that_runs(driver, gpu, python, wheel):
-    served = hosts.python(hosts.torch("2.14.1", "13.0", "75 80 86 90 100 120"), version=python)
-    fix = hosts.plan(hosts.host(python=served, driver=hosts.driver(driver, gpu))).blocks[0].fix
-    downgrade = fix.rpartition("or: ")[2]
-    assert downgrade.startswith(f"/venv/bin/python -m pip install 'torch=={wheel}.*'" if wheel else "cudafix")
-    assert fix.endswith("cudafix apply --pixi --with torch") == (driver > "525")
-
-
-def test_a_cpu_build_of_the_same_release_is_replaced():
-    fix = hosts.plan(hosts.host(python=hosts.python(hosts.torch("2.14.1+cpu", None)))).blocks[0].fix
-    assert "pip install --force-reinstall 'torch==2.14.*'" in fix
-
-
 def test_the_script_activates_a_python_that_pixi_installed():
     toolkit = hosts.toolkit("12.4")
     host = hosts.host([toolkit], python=hosts.python(hosts.torch(finds_conda_targets=True)))

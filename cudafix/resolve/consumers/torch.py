@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from cudafix.model.arch import Arch
 from cudafix.model.finding import Block, Finding
 from cudafix.model.fix import VERIFY, Action, Fix
-from cudafix.model.python import Torch
 from cudafix.model.versions import short
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.installable.torch_wheels import torch_replacement
-from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
+from cudafix.resolve.repair.torch import torch_replacement
+from cudafix.resolve.rules.archs import sm_names
 from cudafix.resolve.rules.python_parts import not_installed
 from cudafix.resolve.rules.toolchain import driver_shortfall
+from cudafix.resolve.rules.torch import uncovered_sms
 
 
 class TorchConsumer(Consumer):
@@ -36,7 +36,7 @@ class TorchConsumer(Consumer):
         elif shortfall := driver_shortfall(context, torch.cuda):
             proof = (f"torch {torch.version} was built with CUDA {short(torch.cuda)}, which {shortfall}.",)
             yield Block.of("driver-too-old", "the driver is too old for this torch", torch_replacement(context), proof)
-        elif uncovered := _uncovered(context, torch, torch.cuda):
+        elif uncovered := uncovered_sms(context, torch, torch.cuda):
             headline = f"torch {torch.version} has no kernels for {sm_names(uncovered)}"
             proof = (f"It was built for {' '.join(torch.archs)}; TORCH_CUDA_ARCH_LIST cannot change that.",)
             fix = torch_replacement(context)
@@ -51,13 +51,3 @@ class TorchConsumer(Consumer):
         if torch and torch.cuda and not torch.archs:
             message = f"Which GPUs torch {torch.version} was built for could not be read from its files."
             yield Finding.of("torch-archs-unknown", "note", message, VERIFY.worded("Confirm with ", "."))
-
-
-def _uncovered(context: Context, torch: Torch, cuda: str) -> list[int]:
-    archs = [Arch.parse(name) for name in torch.archs]
-    can_jit = driver_reads_ptx(context, cuda) is not False
-    return [
-        sm
-        for sm in (context.target.sms if archs else ())
-        if not any(arch.cubin_runs_on(sm) or (can_jit and arch.ptx_runs_on(sm)) for arch in archs)
-    ]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cudafix.data import load
 from cudafix.data.builds import build_fact
+from cudafix.data.torch_builds import torch_builds
 from cudafix.model.arch import Arch
 from cudafix.model.finding import Objection
 from cudafix.model.project import Mention, Project, TorchPin, Unincluded
@@ -86,9 +86,6 @@ def forced_includes(context: Context, toolkit: Toolkit, compiler: Compiler) -> t
 
 def cuda_of_pin(pin: TorchPin) -> str | None:
     """The CUDA release that the pin names, else that of the newest default wheel of torch that meets it."""
-    meeting = (
-        build["cuda"]
-        for build in load("torch_builds")["builds"]
-        if any(pin.admits(f"{build['torch']}.{patch}") for patch in range(3))
-    )
+    plain = (build for build in reversed(torch_builds("x86_64")) if not build.on_own_index)
+    meeting = (build.cuda for build in plain if pin.admits(build.version))
     return pin.cuda or next(meeting, None)

@@ -6,12 +6,14 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from cudafix.model.arch import Arch
+from cudafix.model.change import Change
 from cudafix.model.finding import Block, Objection
 from cudafix.model.fix import Fix, whole_environment
 from cudafix.model.libraries import Library, Listing, stem
 from cudafix.model.toolchain import Compiler
 from cudafix.model.versions import major, short
 from cudafix.resolve.context import Context
+from cudafix.resolve.repair.commands import package_fix
 from cudafix.resolve.rules.archs import cause_of_unknown, sm_names
 from cudafix.resolve.rules.toolchain import driver_shortfall
 
@@ -42,8 +44,8 @@ def unseen_python_headers(context: Context, compiler: Compiler) -> dict[str, str
 
 def pip(context: Context, action: str, *requirements: str) -> Fix:
     """The fix that runs pip in the served Python."""
-    python = context.python.executable if context.python else "python3"
-    return Fix.command("repair", python, "-m", "pip", action, *requirements)
+    change = Change(install=requirements) if action == "install" else Change(remove=requirements)
+    return package_fix(context.python, change)
 
 
 def wheel_name(component: str, cuda: str) -> str:
