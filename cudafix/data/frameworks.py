@@ -7,6 +7,7 @@ from dataclasses import field
 from typing import Any
 
 from cudafix.data import load
+from cudafix.data.libraries import LIBRARIES
 from cudafix.model.packages import PACKAGES
 from cudafix.model.record import record
 from cudafix.model.variables import COMMON_VARIABLES
@@ -52,6 +53,7 @@ CONSUMER_NAMES = (*(name for row in FRAMEWORKS.values() for name in row.consumer
 RECORDED_VARIABLES = (
     *COMMON_VARIABLES,
     "BNB_CUDA_VERSION",
+    *(name for library in LIBRARIES.values() for name in library.variables),
     *(name for row in FRAMEWORKS.values() for name in (*row.variables, *row.other_variables)),
 )
 

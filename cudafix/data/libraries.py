@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, Literal
 
 from cudafix.data import load
-from cudafix.model.libraries import Listing
+from cudafix.model.libraries import Listing, stem
 from cudafix.model.record import record
 
 
@@ -37,6 +37,8 @@ class CudaLibrary:
     conda: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The packages that give both its headers and its library."""
     symbol_pattern: str = ""
+    declared_in: Sequence[str] = ()
+    """For a library of the driver, the headers from which a stub of it can be made."""
     cmake: Sequence[str] = ()
     """Its targets that are not named after one of its stems."""
     newest_wins: bool = False
@@ -60,6 +62,11 @@ class CudaLibrary:
         """The main library's name under that CUDA, as `libcufft.so.11` under 12."""
         numbers = self.sonames.get(str(cuda_major))
         return f"{self.stems[0]}.so.{numbers[0]}" if numbers else None
+
+    def main_soname(self, listing: Listing) -> str | None:
+        """The name under which a folder has the main library; the highest, if it has several."""
+        names = (name for name in listing.sonames if stem(name) in self.stems[:1])
+        return max(names, key=lambda name: (int(name.split(".")[2]), -len(name)), default=None)
 
     def majors_under(self, cuda_major: int) -> tuple[int, ...]:
         """The majors of its own that exist for that CUDA, the newest first."""

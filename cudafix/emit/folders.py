@@ -8,7 +8,8 @@ import os
 import shlex
 import shutil
 
-from cudafix.model.plan import VIEW_MARKER, Folder
+from cudafix.emit.stubs import stub_content
+from cudafix.model.plan import LINK_STUB, VIEW_MARKER, Folder
 from cudafix.system.files import make_folder, names_in, temporary_name, write_atomically, writing
 from cudafix.system.templates import render
 
@@ -45,7 +46,9 @@ def _fill(folder: Folder, root: str) -> None:
             make_folder(os.path.dirname(path))
             with contextlib.suppress(FileExistsError):
                 os.symlink(folder.links[name], path)
-        elif file := files.get(name):
+        elif (file := files.get(name)) and file.template == LINK_STUB:
+            write_atomically(path, stub_content(file).decode("utf-8", "surrogateescape"))
+        elif file:
             values = {key: shlex.join(words) for key, words in file.values.items()}
             write_atomically(path, render(file.template, values), executable=file.executable)
         else:

@@ -9,7 +9,7 @@ from typing import Any
 from cudafix.model.driver import Driver
 from cudafix.model.errors import InputError
 from cudafix.model.json_records import SCHEMA, from_json, to_json
-from cudafix.model.libraries import Library, Loader
+from cudafix.model.libraries import Library, LibraryCopy, Loader
 from cudafix.model.python import Python
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Nvcc, Ptxas, Toolkit
@@ -49,6 +49,8 @@ class Host:
     """The modules that were tried and did not load, and why."""
     is_partial: bool = False
     """It was read from pasted output, so what it does not hold is unknown rather than absent."""
+    libraries: tuple[LibraryCopy, ...] = ()
+    """The CUDA libraries that lie outside the toolkits' own folders and the wheels."""
 
     @cached_property
     def _present(self) -> frozenset[str]:

@@ -12,12 +12,15 @@ from cudafix.model.environment import Edit, Prepend
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_OK
 from cudafix.model.finding import Block, Finding, Rejection
 from cudafix.model.json_records import SCHEMA, to_json
+from cudafix.model.libraries import LibraryPick
 from cudafix.model.packages import PackageVerdict
 from cudafix.model.python import Python
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Toolkit
 
 VIEW_MARKER = "cudafix-view.json"
+LINK_STUB = "link stub"
+"""In place of a template's name: a library for the linker alone, made from headers."""
 
 
 @record
@@ -116,6 +119,8 @@ class Plan:
     rejections: tuple[Rejection, ...] = ()
     packages: tuple[PackageVerdict, ...] = ()
     """As they stand now. Empty if --for leaves them out."""
+    libraries: tuple[LibraryPick, ...] = ()
+    """Those that were asked for and are ready."""
     oldest_driver: int | None = None
     """The first driver branch that can run what the script serves."""
 
@@ -151,7 +156,7 @@ class Plan:
             "env": self.env,
             "changed": list(self.changes),
             "packages": [verdict.to_json() for verdict in self.packages],
-            **_fields(self, "left_unset", "findings", "picks", "blocks", "rejections"),
+            **_fields(self, "left_unset", "findings", "picks", "blocks", "rejections", "libraries"),
         }
 
 

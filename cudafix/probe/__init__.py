@@ -10,12 +10,14 @@ from cudafix.data.tables import Tables, shipped_tables
 from cudafix.model.cluster import ModuleFinds
 from cudafix.model.environment import users_own
 from cudafix.model.host import Host
+from cudafix.model.libraries import LibraryCopy
 from cudafix.model.python import Python
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.variables import command_paths
 from cudafix.probe.compilers import probe_compilers
 from cudafix.probe.driver import probe_driver
 from cudafix.probe.environment import cuda_folders, present_files, recorded_variables
+from cudafix.probe.library_copies import find_copies, library_places, toolkit_stubs
 from cudafix.probe.loader import probe_loader
 from cudafix.probe.locations import searched_prefixes, toolkit_places
 from cudafix.probe.machine import probe_system
@@ -62,6 +64,7 @@ def probe(
         )
         toolkits = tuple(with_gaps_filled(found, known) for found in _with_module_toolkits(toolkits, behind.toolkits))
         nvccs += tuple(nvcc for nvcc in behind.nvccs if nvcc.path not in places)
+        copies = find_copies(library_places(base, prefixes, served, toolkits, root), system.machine)
         return {
             "python": served,
             "python_failure": asked if isinstance(asked, str) else None,
@@ -69,6 +72,7 @@ def probe(
             "nvccs": nvccs,
             "ptxas": with_toolkits_ptxas(ptxas, toolkits),
             "nvrtc": find_nvrtc(toolkits, served, loader),
+            "libraries": _with_module_libraries(copies, ()),
         }
 
     parts: list[Callable[[], dict[str, Any]]] = [
@@ -81,7 +85,7 @@ def probe(
         lambda: {"compilers": probe_compilers(envs, prefixes, compilers, python, system.machine, root)},
     ]
     found = {name: value for part in _together(*parts) for name, value in part.items()}
-    present = present_files(envs, found["python"], system.machine)
+    present = present_files(envs, found["python"], system.machine) + toolkit_stubs(found["toolkits"])
     found["compilers"] = _with_module_compilers(found["compilers"], behind.compilers)
     found["module_failures"] = behind.failures
     found["cuda_folders"] = folders = cuda_folders(envs)
@@ -99,6 +103,11 @@ def _with_module_toolkits(seen: Sequence[Toolkit], behind: Sequence[Toolkit]) ->
         for toolkit in seen
     ]
     return (*named, *unseen.values())
+
+
+def _with_module_libraries(seen: Sequence[LibraryCopy], behind: Sequence[LibraryCopy]) -> tuple[LibraryCopy, ...]:
+    known = {(copy.name, copy.include.path) for copy in seen}
+    return (*seen, *(copy for copy in behind if (copy.name, copy.include.path) not in known))
 
 
 def _with_module_compilers(seen: Sequence[Compiler], behind: Sequence[Compiler]) -> tuple[Compiler, ...]:

@@ -86,6 +86,7 @@ def _build_inputs(env: Mapping[str, str], nvccs: Sequence[str], machine: str) ->
     yield from (*homes, *libraries)
     yield from (os.path.join(folder, header) for folder in includes for header in _HEADERS)
     linked = variables.link_folders(env, machine)
+    yield from (f"{folder}/{row.stems[0]}.so" for folder in linked for row in LIBRARIES.values() if row.stems)
     yield from (f"{folder}/{name}" for folder in (*libraries, *linked) for name in ("libcudart.so", "libcudadevrt.a"))
     searched = (
         *variables.absolute_entries(env, "TRITON_LIBCUDA_PATH"),

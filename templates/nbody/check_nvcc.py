@@ -40,12 +40,17 @@ def run_program(job: Job, program: str) -> None:
         call([program, job.maps, str(job.softening_squared), *files])
 
 
-def check(job: Job) -> None:
-    job.maps = job.path("maps")
+def nvcc_on_path(job: Job) -> str:
     nvcc = shutil.which("nvcc")
     if nvcc is None:
         raise RuntimeError("nvcc: command not found")
     job.tools["nvcc path"] = nvcc
+    return nvcc
+
+
+def check(job: Job) -> None:
+    job.maps = job.path("maps")
+    nvcc = nvcc_on_path(job)
     flags = ["-O2", *architecture_flags(os.environ.get("CUDAARCHS", ""))]
     call([nvcc, *flags, job.source("main.cu"), job.source("nbody.cu"), "-o", job.path("nbody")])
     run_program(job, job.path("nbody"))

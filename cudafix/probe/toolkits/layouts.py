@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable
 
-from cudafix.data.libraries import is_cuda_library, library_of_file, library_of_header
+from cudafix.data.libraries import is_cuda_library, library_of_header
 from cudafix.model.record import record
 from cudafix.model.toolchain import Layout
 from cudafix.probe.locations import matching
@@ -81,19 +81,9 @@ def extras_of(folders: Folders) -> dict[str, str]:
     """What a view must carry over, so that builds which found it under the toolkit's own root still do."""
     root = folders.root
     places = {"lib64/cmake": f"{folders.libraries[0]}/cmake", "nvvm/include": f"{root}/nvvm/include"}
-    if folders.layout == "conda":
-        for folder, place in (("include", "include"), ("lib", "lib64")):
-            ours = filter(_is_released_apart, names_in(f"{root}/{folder}"))
-            places |= {f"{place}/{name}": f"{root}/{folder}/{name}" for name in ours}
-    elif folders.layout in ("standard", "nvhpc"):
+    if folders.layout in ("standard", "nvhpc"):
         places |= {name: f"{root}/{name}" for name in names_in(root) if name not in _REBUILT_IN_A_VIEW}
     return {} if folders.layout == "debian" else {name: path for name, path in places.items() if os.path.exists(path)}
-
-
-def _is_released_apart(name: str) -> bool:
-    """Whether a header or library is of cuDNN or its like, which conda keeps outside the toolkit's `targets`."""
-    library = library_of_file(name) or library_of_header(name)
-    return library is not None and library.ships_with == "nothing"
 
 
 def _debian(root: str, machine: str) -> Folders:

@@ -7,6 +7,7 @@ from cudafix.model.fix import Action, Fix
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers.cupy import Cupy
 from cudafix.resolve.consumers.jax import Jax
+from cudafix.resolve.consumers.library import LibraryConsumer
 from cudafix.resolve.consumers.numba import Numba
 from cudafix.resolve.consumers.nvcc import NvccConsumer
 from cudafix.resolve.consumers.packages import Packages
@@ -16,6 +17,7 @@ from cudafix.resolve.consumers.torch_ext import TorchExtensions
 from cudafix.resolve.consumers.triton import Triton
 from cudafix.resolve.context import Context
 from cudafix.resolve.packages.scope import cannot_import
+from cudafix.resolve.rules.libraries import needs_of
 
 # In the order that settles a conflict.
 CONSUMERS: tuple[Consumer, ...] = (
@@ -32,7 +34,8 @@ CONSUMERS: tuple[Consumer, ...] = (
 
 def in_scope(context: Context) -> list[Consumer]:
     """The consumers to serve, in order of precedence. A project comes first, and brings in its kind of build."""
-    usual = _asked_or_installed(context)
+    # The libraries come last, so that a missing one blocks nothing else.
+    usual = [*_asked_or_installed(context), *map(LibraryConsumer, needs_of(context))]
     if context.request.project is None:
         return usual
     project, kind = project_consumers(context, context.request.project)

@@ -21,9 +21,9 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import torch_accepts
+from cudafix.resolve.rules.lending import include_folders, missing_headers
 from cudafix.resolve.rules.python_parts import missing_python_headers, pip
 from cudafix.resolve.script.draft import Draft
-from cudafix.resolve.script.view import lending_wheels, missing_headers
 
 _ALWAYS_ON_PATH = ("/usr/bin", "/bin")
 _SWITCHED_ON = ("ON", "1", "YES", "TRUE", "Y")
@@ -138,5 +138,4 @@ def _ninja(context: Context) -> str | None:
 
 
 def _has_cccl(context: Context, toolkit: Toolkit) -> bool:
-    lent = (tree.include.names for tree in lending_wheels(context, toolkit))
-    return any("nv" in names or "cccl" in names for names in (*(one.names for one in toolkit.includes), *lent))
+    return any("nv" in folder.names or "cccl" in folder.names for folder in include_folders(context, toolkit))

@@ -18,8 +18,8 @@ from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import parse_torch_list
+from cudafix.resolve.rules.lending import missing_headers
 from cudafix.resolve.rules.python_parts import unseen_python_headers
-from cudafix.resolve.script.view import missing_headers
 
 _LAYOUT_CAUSES = {"conda": "conda-toolkit-layout", "wheel": "wheel-toolkit-layout"}
 

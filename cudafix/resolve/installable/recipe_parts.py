@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudafix.data.libraries import LIBRARIES
 from cudafix.model.arch import Arch
 from cudafix.model.recipe import Recipe, Requirement
 from cudafix.model.toolchain import Compiler, Toolkit
-from cudafix.model.versions import major, short, version
+from cudafix.model.versions import short, version
 from cudafix.resolve.choose.search import (
     judge_compiler,
     ranked_compilers,
@@ -17,10 +16,10 @@ from cudafix.resolve.choose.search import (
 )
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
+from cudafix.resolve.installable.libraries import library_packages
 from cudafix.resolve.installable.offers import gcc_majors
 from cudafix.resolve.installable.toolkit_packages import is_on_conda_forge, toolkit_requirements
 from cudafix.resolve.script.folders import unusable_character
-from cudafix.resolve.script.view import missing_headers
 
 PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 _SYSROOTS = ("2.28", "2.17")
@@ -44,7 +43,8 @@ def bare(context: Context, archs: Sequence[Arch]) -> Recipe:
 def with_toolkit(context: Context, toolkit: Toolkit, archs: Sequence[Arch], consumers: Sequence[Consumer]) -> Recipe:
     """A recipe with this release and the libraries that the consumers need, and no compiler."""
     base, cuda = bare(context, archs), toolkit.version
-    libraries = list(map(Requirement, _library_packages(context, toolkit, consumers)))
+    libraries, small = library_packages(context, toolkit, consumers)
+    libraries += map(Requirement, small)
     requirements = toolkit_requirements(cuda, context.request.toolkit or "", base.platform, libraries)
     machine = context.host.system.machine.replace("aarch64", "sbsa")
     home = f"{_PREFIX}/targets/{machine}-linux" if is_on_conda_forge(cuda) else _PREFIX
@@ -57,7 +57,8 @@ def with_toolkit(context: Context, toolkit: Toolkit, archs: Sequence[Arch], cons
     }
     if flags := _nvcc_flags(context, cuda, archs):
         variables[_NVCC_FLAGS] = " ".join(flags)
-    return replace(base, cuda=short(cuda), requirements=(*requirements, *base.requirements), variables=variables)
+    requirements += base.requirements
+    return replace(base, cuda=short(cuda), requirements=tuple(requirements), variables=variables, optional=tuple(small))
 
 
 def _nvcc_flags(context: Context, cuda: str, archs: Sequence[Arch]) -> list[str]:
@@ -71,14 +72,6 @@ def _nvcc_flags(context: Context, cuda: str, archs: Sequence[Arch]) -> list[str]
         several = [f"-gencode=arch=compute_{arch.code},code=sm_{arch.code}" for arch in archs]
         flags += [f"-arch=sm_{archs[0].code}"] if len(archs) == 1 else several
     return flags
-
-
-def _library_packages(context: Context, toolkit: Toolkit, consumers: Sequence[Consumer]) -> list[str]:
-    """The conda packages of the consumers' libraries whose headers the wheels cannot lend."""
-    headless = replace(toolkit, includes=())
-    wanted = dict.fromkeys(name for consumer in consumers for name in (*consumer.libraries, *consumer.usual_libraries))
-    unlent = (LIBRARIES[name] for name in wanted if missing_headers(context, headless, [name]))
-    return [package for library in unlent for package in library.conda_for(major(toolkit.version))]
 
 
 def with_compilers(context: Context, base: Recipe, consumers: Sequence[Consumer], toolkit: Toolkit) -> list[Recipe]:

@@ -42,7 +42,7 @@ def toolkit_eligibility(context: Context, toolkit: Toolkit) -> Objection | None:
         return Objection("pin", "pin-not-found", f"is not the pinned --toolkit {request.toolkit}")
     if not request.toolkit and any(names_toolkit(context, ban, toolkit) for ban in request.banned_toolkits):
         return Objection("settings", "toolkit-banned", "is banned in the settings")
-    for node in _nodes_to_ask(context, toolkit.root):
+    for node in nodes_to_check(context, toolkit.root):
         there = next((one for one in node.host.toolkits if one.root == toolkit.root), None)
         if there is None:
             return _absent(f"was not found on {node.name}")
@@ -59,7 +59,7 @@ def compiler_eligibility(context: Context, compiler: Compiler) -> Objection | No
         return Objection("pin", "pin-not-found", f"is not the pinned --gcc {request.gcc}")
     if compiler.family == "clang" and not request.gcc and compiler.path not in context.compilers_in_use:
         return Objection("compiler-pair", "host-compiler-missing", "is used only if CC or --gcc names it")
-    for node in _nodes_to_ask(context, compiler.path):
+    for node in nodes_to_check(context, compiler.path):
         if objection := _compiler_on(node, compiler):
             return objection
     return past_failure(context, None, compiler)
@@ -84,7 +84,7 @@ def _absent(reason: str) -> Objection:
     return Objection("every-node", "part-missing-on-node", reason)
 
 
-def _nodes_to_ask(context: Context, path: str) -> tuple[Node, ...]:
+def nodes_to_check(context: Context, path: str) -> tuple[Node, ...]:
     """The nodes whose snapshots must show this part. What cudafix installs is taken to be on them all."""
     is_ours = any(_is_within(path, prefix) for prefix in context.request.installed_prefixes)
     if is_ours or context.judges_offers:

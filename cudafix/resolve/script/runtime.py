@@ -12,9 +12,9 @@ from cudafix.model.versions import release
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
+from cudafix.resolve.rules.lending import library_folders
 from cudafix.resolve.rules.library_path import Harm, wheel_library
 from cudafix.resolve.rules.python_parts import with_builtins
-from cudafix.resolve.script.view import library_folders
 
 _NEWEST_WINS = {name for row in LIBRARIES.values() if row.newest_wins for name in row.stems}
 

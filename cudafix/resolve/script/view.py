@@ -1,44 +1,22 @@
-"""A view: any toolkit layout presented as a standard one, with what it lacks borrowed from the wheels."""
+"""A view: any toolkit layout presented as a standard one, with what it lacks lent to it."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
 
-from cudafix.data.libraries import LIBRARIES, headers_of, is_cuda_library, library_of_file, library_of_header
+from cudafix.data.libraries import is_cuda_library
 from cudafix.model.libraries import Listing, stem
 from cudafix.model.plan import Folder, GeneratedFile
-from cudafix.model.python import WheelTree
 from cudafix.model.toolchain import Toolkit
-from cudafix.model.versions import major, short
+from cudafix.model.versions import short
 from cudafix.resolve.context import Context
 from cudafix.resolve.project.needs import forces_archs, with_projects_variants
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import driver_reads_ptx
+from cudafix.resolve.rules.lending import include_folders, lent_copies, library_folders
 from cudafix.resolve.script.folders import generated_folder, unusable_character
-
-
-def lending_wheels(context: Context, toolkit: Toolkit) -> list[WheelTree]:
-    """The served Python's wheels of the toolkit's CUDA major that hold one of a toolkit's libraries."""
-    wheels = context.python.wheels if context.python else ()
-    return [tree for tree in wheels if tree.cuda_majors == (major(toolkit.version),) and _has_toolkit_library(tree)]
-
-
-def _has_toolkit_library(tree: WheelTree) -> bool:
-    owners = filter(None, (*map(library_of_header, tree.include.names), *map(library_of_file, tree.lib.names)))
-    # Without nvcc's own headers, the runtime's wheel would only mix two releases.
-    return any(row.ships_with == "toolkit" and row.name not in ("cudart", "nvvm") for row in owners)
-
-
-def missing_headers(context: Context, toolkit: Toolkit, libraries: Iterable[str]) -> list[str]:
-    """These libraries' headers that neither the toolkit nor the wheels have."""
-    lent = {name for tree in lending_wheels(context, toolkit) for name in tree.include.names}
-    wanted = headers_of(libraries) if major(toolkit.version) >= 11 else ()
-    return [name for name in wanted if not toolkit.has_header(name) and name not in lent]
-
-
-def library_folders(context: Context, toolkit: Toolkit) -> list[Listing]:
-    return [*toolkit.libraries, *(tree.lib for tree in lending_wheels(context, toolkit))]
+from cudafix.resolve.script.libraries import stub_folder
 
 
 def forbidden_characters(selection: Selection) -> tuple[str, str]:
@@ -60,26 +38,25 @@ def view_reason(context: Context, selection: Selection, toolkit: Toolkit) -> str
         return "it gives the toolkit the standard layout that builds expect"
     if unusable_character(toolkit.root, forbidden_characters(selection)[0]):
         return "build tools cannot take the toolkit's own path"
-    math = [row.name for row in LIBRARIES.values() if row.role == "optional" and row.ships_with == "toolkit"]
-    absent = {name for name in headers_of(math) if not toolkit.has_header(name)}
-    if major(toolkit.version) >= 11 and absent - set(missing_headers(context, toolkit, math)):
-        return "it adds the wheels' math libraries to the toolkit"
+    if lent := lent_copies(context, toolkit):
+        return f"it adds {', '.join(copy.name for copy in lent)} to the toolkit"
     return next(filter(None, (consumer.view_reason(context, toolkit) for consumer in selection.consumers)), None)
 
 
 def make_view(context: Context, selection: Selection, toolkit: Toolkit) -> Folder:
-    includes = [*toolkit.includes, *(tree.include for tree in lending_wheels(context, toolkit))]
+    made_stubs = stub_folder(context, toolkit)
+    stubs = made_stubs.path if made_stubs else toolkit.stubs
     links = {
         **toolkit.extras,
         **{f"bin/{name}": path for name, path in toolkit.programs.items() if name != "cicc"},
-        **_merged("include", includes),
+        **_merged("include", include_folders(context, toolkit)),
         **_libraries("lib64", library_folders(context, toolkit)),
         **_libraries("nvvm/lib64", [toolkit.libnvvm] if toolkit.libnvvm else []),
         # nvcc's profile says lib or lib64, depending on who packaged it.
         "lib": "lib64",
         "nvvm/bin/cicc": toolkit.programs["cicc"],
         "nvvm/libdevice": toolkit.libdevice or "",
-        **({"lib64/stubs": toolkit.stubs} if toolkit.stubs else {}),
+        **({"lib64/stubs": stubs} if stubs else {}),
     }
     files = []
     if toolkit.layout == "debian":
@@ -114,15 +91,9 @@ def _merged(into: str, listings: Iterable[Listing]) -> dict[str, str]:
 
 
 def _libraries(into: str, listings: Sequence[Listing]) -> dict[str, str]:
-    """Each shared library under all its names from one source, with the unversioned name that -l needs."""
-    taken: set[str] = set()
-    parts = []
-    for listing in listings:
-        names = tuple(name for name in listing.names if stem(name) not in taken)
-        parts.append(Listing(listing.path, names))
-        taken.update(map(stem, names))
-    links = _merged(into, parts)
-    for part in parts:
+    """Links to the libraries, each also under the unversioned name that -l needs."""
+    links = _merged(into, listings)
+    for part in listings:
         for name in filter(is_cuda_library, part.sonames):
             links.setdefault(f"{into}/{stem(name)}.so", name)
     return links
