@@ -128,6 +128,18 @@ def debian(prefix: Path, *packages: str) -> None:
     shutil.rmtree(work)
 
 
+def channel_of_cuda_11(prefix: Path) -> None:
+    import cuda_11_channel
+
+    debian(prefix / "debian", *cuda_11_channel.DEBIAN_PACKAGES)
+    cuda_11_channel.build(prefix, [ensure("debian-11.8"), prefix / "debian"])
+    shutil.rmtree(prefix / "debian")
+
+
+def compat(prefix: Path, version: str) -> None:
+    conda(prefix, "--no-deps", f"cuda-compat-impl={version}")
+
+
 DEBIAN_TOOLKIT = ("nvidia-cuda-toolkit", "nvidia-cuda-dev", "libcudart11.0", "libnvvm4", "libcu++-dev")
 NAMED: dict[str, Callable[[Path], None]] = {
     "micromamba": bootstrap_micromamba,
@@ -139,6 +151,7 @@ NAMED: dict[str, Callable[[Path], None]] = {
     "numba": lambda prefix: venv(prefix, "numba"),
     "triton-newest": lambda prefix: venv(prefix, "triton", "setuptools"),
     "debian-11.8": lambda prefix: debian(prefix, *DEBIAN_TOOLKIT),
+    "channel-11.8": channel_of_cuda_11,
     "environment-modules": lambda prefix: debian(prefix, "environment-modules"),
     "pixi": lambda prefix: conda(prefix, "pixi"),
     "conda-lock": lambda prefix: venv(prefix, "conda-lock"),
@@ -149,6 +162,7 @@ FAMILIES: dict[str, Callable[[Path, str], None]] = {
     "conda": conda_toolkit,
     "python": lambda prefix, version: conda(prefix, f"python={version}"),
     "gcc": conda_compiler,
+    "compat": compat,
     "standard": standard_toolkit,
     "wheels": wheel_toolkit,
     "triton": lambda prefix, version: venv(prefix, f"triton=={version}.*", "setuptools"),
@@ -165,6 +179,8 @@ TIERS = {
         "standard-13.0",
         "driver-535",
         "debian-11.8",
+        "channel-11.8",
+        *(f"compat-{version}" for version in ("575", "590", "595")),
         "wheels-13.5",
         "environment-modules",
         "pixi",

@@ -28,7 +28,7 @@ from cudafix.probe.packages import with_packages
 from cudafix.resolve.project.steering import steering_names
 from cudafix.state import changes
 from cudafix.state.home import home_folder
-from cudafix.state.memory import installed_prefixes
+from cudafix.state.memory import installed_prefixes, proven_folders
 from cudafix.system.undo_record import following_modules
 
 Environment = Mapping[str, str]
@@ -54,6 +54,7 @@ def read_request(options: Options, env: Environment) -> Request:
         gpus=parse.parse_gpus(options.gpus, tables),
         nodes=tuple(Node(path, read_snapshot(os.path.expanduser(path), tables)) for path in options.hosts),
         force_arch=options.force_arch,
+        search=tuple(map(parse.absolute, options.search)),
         preferred_toolkits=settings.preferred_toolkits,
         banned_toolkits=settings.banned_toolkits,
         slurm=_slurm(options, settings),
@@ -110,7 +111,7 @@ def probe_here(options: Options, request: Request, env: Environment) -> Host:
     for flag, path in paths.items():
         if not os.path.exists(path):
             raise InputError(f"{flag} {path} does not exist")
-    search += [*filter(os.path.isdir, paths.values()), *installed_prefixes(request.home)]
+    search += [*filter(os.path.isdir, paths.values()), *installed_prefixes(request.home), *proven_folders(request.home)]
     host = probe(
         env,
         python=_python_to_serve(options, request.project, env),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cudafix.api.emit import write_script
 from cudafix.api.plan import Environment, Planned, or_ours
+from cudafix.model.environment import path_entries
 from cudafix.model.host import Host
 from cudafix.model.plan import Plan
 from cudafix.state.home import home_folder
@@ -30,7 +32,14 @@ def verify_plan(
     env = or_ours(env)
     with spared_by_clean(home_folder(env)):
         script = write_script(plan, env=env) if plan.ready and not current else None
-        return run_checks(plan, host, script, options or VerifyOptions(), env, "this machine")
+        report = run_checks(plan, host, script, options or VerifyOptions(), env, "this machine")
+    return _with_compat(report, plan, env)
+
+
+def _with_compat(report: Report, plan: Plan, env: Environment) -> Report:
+    compat = plan.target.compat
+    is_in_force = compat and (report.script or compat.folder in path_entries(env, "LD_LIBRARY_PATH"))
+    return replace(report, compat=compat) if is_in_force else report
 
 
 def run_checks(
@@ -55,5 +64,5 @@ def prove(planned: Planned, options: VerifyOptions, env: Environment, *, current
 
         with spared_by_clean(planned.request.home):
             script = None if current else write_script(planned.plan, env=env)
-            return prove_on_nodes(planned.plan, planned.request, script, options, env)
+            return _with_compat(prove_on_nodes(planned.plan, planned.request, script, options, env), planned.plan, env)
     return verify_plan(planned.plan, planned.host, options, current=current, env=env)

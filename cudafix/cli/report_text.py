@@ -20,6 +20,7 @@ _LONGEST_LINE = 400
 def report_lines(report: Report, plan: Plan) -> Iterator[str]:
     if report.nodes:
         yield from _node_lines(report)
+        yield from _compat_lines(report)
         yield from block_lines(plan.blocks)
         yield from ("", _cluster_verdict(report))
         return
@@ -30,6 +31,7 @@ def report_lines(report: Report, plan: Plan) -> Iterator[str]:
     yield from (f"{name:{width}}  not checked: {reason}" for name, reason in report.skipped.items())
     if loaded := _loaded(report):
         yield from ("", "Loaded", *loaded)
+    yield from _compat_lines(report)
     yield from block_lines(plan.blocks)
     yield from ("", _verdict(report))
 
@@ -77,6 +79,13 @@ def _details(check: Check) -> Iterator[str]:
         yield f"cause: {check.cause}" + (f"; fix: {check.fix}" if check.fix else "")
     if check.log:
         yield f"full log: {check.log}"
+
+
+def _compat_lines(report: Report) -> Iterator[str]:
+    if compat := report.compat:
+        where = f"wherever the kernel's driver is {', '.join(map(str, compat.branches))}"
+        here = "" if report.nodes else f"; it is {'in use' if compat.serves_here else 'left out'} on this machine"
+        yield from ("", f"CUDA {compat.cuda} by forward compatibility, {where}{here}.")
 
 
 def _loaded(report: Report) -> list[str]:

@@ -126,7 +126,9 @@ class Sh(Shell):
         yield from super()._lines(plan)
         if lowest := plan.oldest_driver:
             yield comment("warns on a machine whose driver is too old for all this")
-            yield self._line(["needs_driver", str(lowest)])
+            yield self._line(
+                ["needs_driver", str(lowest), *([plan.target.compat.folder] if plan.target.compat else [])]
+            )
 
 
 class Fish(Shell):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import field, replace
 from typing import Any, Literal
 
+from cudafix.model.driver import ForwardCompat
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_FAILED, EXIT_OK
 from cudafix.model.fix import Action
 from cudafix.model.json_records import SCHEMA, to_json
@@ -59,6 +60,8 @@ class Report:
     """The architectures of this machine's GPUs, as 90 for sm_90."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The checks that were left out for want of their tool, and why."""
+    compat: ForwardCompat | None = None
+    """The forward-compatibility libcuda of the script or, with no script, of the environment."""
 
     @classmethod
     def of_nodes(cls, nodes: tuple[NodeReport, ...], script: str | None) -> Report:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cudafix.model.driver import DriverLibrary
 from cudafix.model.environment import HostCompilerFlag, after_sourcing, users_own
 from cudafix.model.finding import Finding
 from cudafix.model.fix import APPLY_PIXI
@@ -24,7 +25,7 @@ from cudafix.resolve.packages.scope import are_judged
 from cudafix.resolve.packages.verdicts import package_verdicts
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import driver_reads_ptx
-from cudafix.resolve.rules.forward_compat import is_installed_by_us, present_compat_libraries
+from cudafix.resolve.rules.forward_compat import is_installed_by_us, is_safe_to_prefer, present_compat_libraries
 from cudafix.resolve.script.compose import compose_script
 
 NO_TOOLKIT = Finding.of(
@@ -49,22 +50,23 @@ def resolve(host: Host, request: Request) -> Plan:
 
 
 def _best_plan(base: Context, scope: Sequence[Consumer]) -> Plan:
-    """The plan with the driver in use, or with a forward-compatibility one if that serves more.
-
-    One that cudafix installed with the picked toolkit is there to read that toolkit's PTX, and is used too.
-    """
+    """The plan with the driver in use, or with a forward-compatibility one if that serves more."""
     best = _plan(base, scope)
     for library in present_compat_libraries(base.host, base.request, base.target):
-        toolkit = best.toolkit
-        came_with_toolkit = (
-            toolkit and is_installed_by_us(library, base.request) and library.path.startswith(toolkit.root)
-        )
-        is_wanted = toolkit and came_with_toolkit and driver_reads_ptx(base, toolkit.version) is False
+        is_wanted = _reads_its_toolkit(base, best, library)
         if best.blocks or is_wanted:
             plan = _plan(Context.of(base.host, replace(base.request, compat=library), base.env), scope)
             if len(plan.blocks) < len(best.blocks) or (is_wanted and len(plan.blocks) == len(best.blocks)):
                 best = plan
     return best
+
+
+def _reads_its_toolkit(base: Context, plan: Plan, library: DriverLibrary) -> bool:
+    """Whether cudafix installed this library with the plan's toolkit, for PTX that the driver cannot read."""
+    toolkit = plan.toolkit
+    if not (toolkit and is_installed_by_us(library, base.request) and library.path.startswith(f"{toolkit.root}/")):
+        return False
+    return driver_reads_ptx(base, toolkit.version) is False and is_safe_to_prefer(base.target)
 
 
 def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
@@ -110,7 +112,7 @@ def _standing(context: Context) -> Context:
 
 
 def _oldest_driver(context: Context, selection: Selection) -> int | None:
-    """The first driver branch that can run what the script serves."""
+    """The first driver branch that can run what the script serves without forward compatibility."""
     toolkit, target = selection.toolkit, context.target
     torch = context.torch if selection.serves("torch") else None
     releases = (toolkit.version if toolkit else None, torch.cuda if torch else None)
@@ -118,6 +120,4 @@ def _oldest_driver(context: Context, selection: Selection) -> int | None:
     needs_jit = any(not any(arch.cubin_runs_on(sm) for arch in selection.archs) for sm in target.sms)
     if toolkit and needs_jit and (row := context.tables.release_of(toolkit.version)):
         branches.append(major(row.driver))
-    # With a forward-compatibility libcuda the target's own kernel module is older, and that is no fault.
-    planned_for = [major(target.driver)] if target.driver else []
-    return min([max(branches), *planned_for]) if branches else None
+    return max(branches, default=None)

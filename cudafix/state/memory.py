@@ -35,6 +35,8 @@ class Trial:
     """What --for named."""
     parts: str = ""
     """A digest of the parts as they were."""
+    search: tuple[str, ...] = ()
+    """For a set that passed: the folders of --search, without which a later run might not find it."""
 
 
 @record
@@ -59,6 +61,11 @@ def installed_prefixes(home: str) -> list[str]:
     return [installed.prefix for installed in all_installed(home).values() if os.path.isdir(installed.prefix)]
 
 
+def proven_folders(home: str) -> list[str]:
+    """The folders that --search named when a set passed, which every probe searches."""
+    return list(filter(os.path.isdir, dict.fromkeys(folder for trial in _all_trials(home) for folder in trial.search)))
+
+
 def recall(request: Request, host: Host) -> Request:
     """The request with the outcomes that still hold, and the last target if it names none."""
     is_unknown = not (host.driver.has_device or _names_target(request))
@@ -74,8 +81,16 @@ def recall(request: Request, host: Host) -> Request:
 
 def remember(request: Request, host: Host, trial: Trial) -> None:
     """Store a trial, and forget the ones that it makes obsolete."""
-    new = replace(trial, scope=request.consumers, parts=_parts(host, trial.outcome))
     trials = _trials(request, host)
+    # The set may have been found in a folder that an earlier run was given.
+    known = (old for old in _all_trials(request.home) if _is_same_set(old, trial))
+    search = dict.fromkeys([*(folder for old in known for folder in old.search), *request.search])
+    new = replace(
+        trial,
+        scope=request.consumers,
+        parts=_parts(host, trial.outcome),
+        search=tuple(search) if trial.outcome.proven else (),
+    )
     if new not in trials[-1:]:
         kept = [old for old in trials if not _supersedes(new, old)]
         stored.save(_trials_path(request, host), _Trials((*kept, new)))
@@ -119,14 +134,17 @@ def _rules_out(trial: Trial, request: Request, has_proven_set: bool) -> bool:
 
 def _supersedes(new: Trial, old: Trial) -> bool:
     """Whether a new trial makes an old one obsolete, so that the old one is forgotten."""
-    is_same_set = (new.outcome.toolkit, new.outcome.compiler) == (old.outcome.toolkit, old.outcome.compiler)
     is_same_scope = new.scope == old.scope
-    if not is_same_set:
+    if not _is_same_set(new, old):
         # Each scope has one proven set: the latest.
         return is_same_scope and new.outcome.proven and old.outcome.proven
     if new.outcome.proven == old.outcome.proven:
         return is_same_scope
     return _contradicts(new, old)
+
+
+def _is_same_set(new: Trial, old: Trial) -> bool:
+    return (new.outcome.toolkit, new.outcome.compiler) == (old.outcome.toolkit, old.outcome.compiler)
 
 
 def _contradicts(new: Trial, old: Trial) -> bool:
@@ -136,6 +154,11 @@ def _contradicts(new: Trial, old: Trial) -> bool:
 
 def _trials(request: Request, host: Host) -> Sequence[Trial]:
     return (stored.load(_Trials, _trials_path(request, host)) or _Trials()).trials
+
+
+def _all_trials(home: str) -> list[Trial]:
+    """The trials of every Python and target."""
+    return [trial for found in stored.load_all(_Trials, home, OUTCOMES).values() for trial in found.trials]
 
 
 def _target_path(request: Request, host: Host) -> str:

@@ -1,4 +1,6 @@
+# The oldest branch, and the folder of a forward-compatibility libcuda that makes up for an older one.
 _cudafix_needs_driver() {
+    case ${2:+":${LD_LIBRARY_PATH-}:"} in *":${2-}:"*) return 0 ;; esac
     [ -r /proc/driver/nvidia/version ] && read -r _cudafix_rest < /proc/driver/nvidia/version || return 0
     _cudafix_word=${_cudafix_rest%%.*}
     _cudafix_word=${_cudafix_word##* } _cudafix_rest=${_cudafix_rest#*.}

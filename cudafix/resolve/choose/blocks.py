@@ -41,7 +41,13 @@ def choose_set(context: Context, scope: Sequence[Consumer]) -> tuple[Selection, 
             continue
         why = with_ways_apart(context, consumer, obstacle or _no_set(context, consumer, selection))
         blocks.append(replace(why, consumer=consumer.name))
-    return selection, tuple(with_compat_first(context, scope, blocks))
+    return selection, tuple(with_compat_first(context, scope, _with_one_channel(blocks)))
+
+
+def _with_one_channel(blocks: Sequence[Block]) -> Sequence[Block]:
+    """The blocks with one install for all. A consumer that needs NVIDIA's channel decides the others' toolkit too."""
+    named = next((block.remedy for block in blocks if "--channel" in block.remedy.action.own_words), None)
+    return [block.with_fix(named) if named and block.action == APPLY_PIXI.action else block for block in blocks]
 
 
 def _no_set(context: Context, consumer: Consumer, selection: Selection) -> Block:

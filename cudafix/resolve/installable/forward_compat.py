@@ -9,7 +9,8 @@ from cudafix.data import load
 from cudafix.data.forward_compat import compat_packages
 from cudafix.model.driver import DriverLibrary
 from cudafix.model.finding import Block
-from cudafix.model.fix import Fix
+from cudafix.model.fix import PINS, SOURCE_THE_SCRIPT, Fix
+from cudafix.model.plan import Target
 from cudafix.model.record import record
 from cudafix.model.versions import major, version
 from cudafix.resolve.choose.search import best_set
@@ -20,8 +21,10 @@ from cudafix.resolve.rules.driver import driver_obstacle
 from cudafix.resolve.rules.forward_compat import (
     doubt_about_gpus,
     is_installed_by_us,
+    is_safe_to_prefer,
     present_compat_libraries,
     raises_cuda,
+    with_compat,
 )
 
 
@@ -55,9 +58,21 @@ def compat_offer(context: Context, scope: Sequence[Consumer]) -> CompatOffer | N
 def package_for_ptx(context: Context, cuda: str) -> DriverLibrary | None:
     """The package with which the target's driver would read this release's PTX, as it does not now."""
     target, tables = context.target, context.tables
-    if target.cuda is None or tables.reads_ptx(target.cuda, cuda) or doubt_about_gpus(target):
+    if target.cuda is None or tables.reads_ptx(target.cuda, cuda) or not is_safe_to_prefer(target):
         return None
     return next((package for package in _packages(context) if tables.reads_ptx(package.cuda or "0", cuda)), None)
+
+
+def ways_to_a_newer_driver(context: Context, planned: Target) -> Iterator[tuple[Target, Fix]]:
+    """Each target that forward compatibility could make of this one, with the fix that does; the least first."""
+    if planned.compat and planned != context.target:
+        yield planned, SOURCE_THE_SCRIPT.noting(f"forward compatibility, CUDA {planned.compat.cuda}")
+    if not is_safe_to_prefer(context.target):
+        return
+    for package in reversed(_packages(context)):
+        words = ("cudafix", "apply", "--pixi", "--for", "nvcc", "--toolkit", package.cuda or "")
+        fix = Fix.command("pixi", *words, drops=(*PINS, "--for")).noting("forward compatibility")
+        yield with_compat(context.target, context.host, context.request, package), fix
 
 
 def with_compat_first(context: Context, scope: Sequence[Consumer], blocks: Sequence[Block]) -> Iterator[Block]:

@@ -70,6 +70,11 @@ def doubt_about_gpus(target: Target) -> str | None:
     return f"That depends on {which}: data-centre and some server RTX cards can use it, GeForce cards cannot."
 
 
+def is_safe_to_prefer(target: Target) -> bool:
+    """Whether forward compatibility may be used where nothing is blocked: cuInit tries it, or the GPUs are known."""
+    return target.local or doubt_about_gpus(target) is None
+
+
 def _machines(target: Target, host: Host, request: Request) -> Sequence[Driver]:
     """The driver of each kind of machine that the target stands for."""
     if request.driver:
