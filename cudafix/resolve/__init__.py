@@ -19,6 +19,7 @@ from cudafix.resolve.choose.reasons import picks
 from cudafix.resolve.choose.search import rejections
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import in_scope
+from cudafix.resolve.consumers.library import picked_libraries
 from cudafix.resolve.context import Context
 from cudafix.resolve.findings import diagnose
 from cudafix.resolve.packages.scope import are_judged
@@ -41,7 +42,8 @@ def resolve(host: Host, request: Request) -> Plan:
     scope = in_scope(base)
     plan = _best_plan(base, scope)
     frameworks = [consumer for consumer in scope if not consumer.builds]
-    if not (request.consumers or request.project or request.toolkit or host.toolkits) and plan.ready:
+    asks_for_more = request.consumers or request.project or request.libraries or request.toolkit
+    if not (asks_for_more or host.toolkits) and plan.ready:
         plan = _best_plan(base, frameworks)
         plan = replace(plan, findings=(*plan.findings, NO_TOOLKIT))
     plan = with_cluster_notes(plan, host, request)
@@ -101,6 +103,7 @@ def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
         blocks=blocks,
         packages=package_verdicts(standing) if are_judged(standing) else (),
         rejections=rejections(context, scope, selection),
+        libraries=picked_libraries(context, selection),
         oldest_driver=_oldest_driver(context, selection),
     )
 

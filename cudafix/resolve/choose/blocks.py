@@ -9,6 +9,7 @@ from itertools import chain
 from cudafix.model.finding import Block, Objection
 from cudafix.model.fix import APPLY_PIXI, PINS, Action, Fix
 from cudafix.model.versions import short, version
+from cudafix.resolve.choose.library_blocks import library_block
 from cudafix.resolve.choose.nodes import with_ways_apart
 from cudafix.resolve.choose.search import (
     best_set,
@@ -19,6 +20,8 @@ from cudafix.resolve.choose.search import (
     ranked_compilers,
 )
 from cudafix.resolve.consumer import Consumer
+from cudafix.resolve.consumers.library import LibraryConsumer
+from cudafix.resolve.consumers.nvcc import NvccConsumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.forward_compat import with_compat_first
 from cudafix.resolve.installable.offers import gcc_majors, offers
@@ -51,6 +54,12 @@ def _with_one_channel(blocks: Sequence[Block]) -> Sequence[Block]:
 
 
 def _no_set(context: Context, consumer: Consumer, selection: Selection) -> Block:
+    if isinstance(consumer, LibraryConsumer):
+        # A library needs what plain nvcc needs, and is itself to blame only if that much is there.
+        builds = best_set(context, [*selection.consumers, NvccConsumer()])
+        if builds and builds.toolkit:
+            return library_block(context, consumer, selection, builds.toolkit)
+        return _no_set(context, NvccConsumer(), selection)
     if alone := best_set(context, [consumer]):
         others = " and ".join(other.name for other in selection.consumers if other.needs_compiler)
         part = f"CUDA {short(alone.toolkit.version)}" if alone.toolkit else "another compiler"
