@@ -15,6 +15,7 @@ from cudafix.inputs.options import Options, as_typed
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_FAILED, EXIT_OK
 from cudafix.model.finding import Block
 from cudafix.model.json_records import SCHEMA, to_json
+from cudafix.model.packages import PACKAGES
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.model.report import Report
@@ -59,7 +60,7 @@ class Applied:
     @property
     def exit_status(self) -> int:
         if self.report:
-            return self.report.exit_status
+            return self.report.checks_status if self.report.checks else self.report.exit_status
         return EXIT_BLOCKED if self.still_blocked else EXIT_OK
 
     @property
@@ -168,7 +169,8 @@ class _Run:
     def finish(self, last: Attempt, shell: str) -> Applied:
         planned, script = last.planned, None
         statuses = {check.status for check in last.report.checks}
-        if statuses & {"ran", "built"} and "failed" not in statuses and last.report.exit_status != EXIT_FAILED:
+        serves_any = statuses & {"ran", "built"} or PACKAGES in planned.plan.ready
+        if serves_any and "failed" not in statuses and last.report.checks_status != EXIT_FAILED:
             remember_target(planned.request, planned.host)
             script = write_script(planned.plan, shell, env=self.env)
             note_proven(planned.request.home, script)

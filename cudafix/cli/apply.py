@@ -17,7 +17,7 @@ from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.emit.calling_shell import choose_shell
 from cudafix.inputs.options import Options, absolute
 from cudafix.model.errors import InputError
-from cudafix.model.fix import APPLY_PIXI, Fix
+from cudafix.model.fix import APPLY_PIXI, APPLY_REPAIR, Fix
 from cudafix.verify import VerifyOptions
 
 _WITH = f"Install a new Python with one of {', '.join(FRAMEWORKS)}, as in torch==2.10. Repeatable."
@@ -101,6 +101,8 @@ def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
         yield from ("", "Ruled out", *(f"  {attempt.label}" for attempt in applied.ruled_out))
         if not provided:
             yield from ("", f"To install another set:  {suggested(APPLY_PIXI, options)}")
+    if broken := applied.report.broken_packages:
+        yield from ("", f"To repair {', '.join(broken)}:  {suggested(APPLY_REPAIR, options)}")
     if applied.script:
         served = f" for {', '.join(plan.ready)} only" if plan.blocks else ""
         yield from ("", f"To use it{served}:", f"source {shlex.quote(applied.script)}")

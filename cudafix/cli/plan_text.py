@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from cudafix.cli import package_text
 from cudafix.cli.output import table
 from cudafix.inputs.options import Options
 from cudafix.model.environment import Insert, Prepend, Remove, path_entries
@@ -22,6 +23,7 @@ def plan_lines(plan: Plan, options: Options, *, why: bool = False) -> Iterator[s
         yield from _section("Changes", table(_changes(plan)) or ["  none"])
         yield from _section("Left alone", [f"  {', '.join(names)}: {reason}" for reason, names in _left(plan)])
     if why:
+        yield from _section("In doubt", package_text.doubt_lines(plan))
         rows = [(one.part, one.candidate, f"{one.reason} [{one.rule}]") for one in plan.rejections]
         yield from _section("Rejected", table(rows) or ["  none"])
     yield from block_lines(plan.blocks)
@@ -77,6 +79,8 @@ def _overview(plan: Plan) -> list[tuple[str, str]]:
         torch = python.torch
         with_torch = f", torch {torch.version}" if torch else ""
         rows.append(("Python", f"{python.version} at {python.executable}{with_torch}"))
+    if plan.packages:
+        rows.append(("Packages", package_text.overview(plan)))
     return [*rows, ("For", ", ".join(f"{name} {status}" for name, status in plan.consumers.items()))]
 
 
@@ -87,7 +91,7 @@ def _findings(plan: Plan) -> list[str]:
         lines.append(f"  {finding.severity:7}  {finding.message} [{finding.id}]")
         if has_own_fix(finding, plan):
             lines.append(f"           {finding.pasteable_fix}")
-    return lines if plan.findings else ["  none: the environment is sound as it stands"]
+    return lines if plan.findings else [f"  {package_text.soundness(plan)}"]
 
 
 def _pick(part: str, value: str, reason: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cudafix.cli.output import table
+from cudafix.cli.package_text import check_lines, with_packages
 from cudafix.cli.plan_text import block_lines
 from cudafix.data.libraries import LIBRARIES
 from cudafix.model.plan import Plan
@@ -15,25 +16,28 @@ _SHOWN_LIBRARIES = (
     "libstdc++",
 )
 _LONGEST_LINE = 400
+_BUT_FOR_PACKAGES = "Not proven, though every check ran on the GPU and gave the right numbers."
 
 
 def report_lines(report: Report, plan: Plan) -> Iterator[str]:
     if report.nodes:
         yield from _node_lines(report)
+        yield from check_lines(report)
         yield from _compat_lines(report)
         yield from block_lines(plan.blocks)
-        yield from ("", _cluster_verdict(report))
+        yield from ("", with_packages(_cluster_verdict(report), report, plan))
         return
-    width = max(len(check.name) for check in report.checks)
+    width = max((len(check.name) for check in report.checks), default=0)
     for check in (check for check in report.checks if check.status != "blocked"):
         yield f"{check.name:{width}}  {check.status:6}  {check.seconds:5.1f} s  {_summary(check)}".rstrip()
         yield from (f"{'':{width}}  {line}" for line in _details(check))
     yield from (f"{name:{width}}  not checked: {reason}" for name, reason in report.skipped.items())
+    yield from check_lines(report)
     if loaded := _loaded(report):
         yield from ("", "Loaded", *loaded)
     yield from _compat_lines(report)
     yield from block_lines(plan.blocks)
-    yield from ("", _verdict(report))
+    yield from ("", with_packages(_verdict(report), report, plan))
 
 
 def _node_lines(report: Report) -> Iterator[str]:
@@ -55,6 +59,8 @@ def _node_lines(report: Report) -> Iterator[str]:
 def _cluster_verdict(report: Report) -> str:
     if report.verified:
         return "Verified: every check ran on a GPU of every kind of node and gave the right numbers."
+    if report.checks_ran:
+        return _BUT_FOR_PACKAGES
     by_problem = {
         "failed on": [node.name for node in report.nodes if any(one.status == "failed" for one in node.checks)],
         "blocked": [check.name for check in report.checks if check.status == "blocked"],
@@ -100,6 +106,8 @@ def _loaded(report: Report) -> list[str]:
 def _verdict(report: Report) -> str:
     if report.verified:
         return "Verified: every check ran on the GPU and gave the right numbers."
+    if report.checks_ran:
+        return _BUT_FOR_PACKAGES
     by_status = {
         status: [check.name for check in report.checks if check.status == status] for status in ("failed", "blocked")
     }

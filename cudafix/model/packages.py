@@ -35,6 +35,8 @@ class Part:
     """One shared library of a package, together with what it brings in from the environment."""
 
     path: str
+    module: str | None = None
+    """The name that it would be imported by, if it is a Python module."""
     essential: bool = False
     """The package is of no use without it. Otherwise it may be a plug-in, or meant for another machine."""
     kernels: tuple[KernelsText, ...] = ()
@@ -182,4 +184,5 @@ class PackageCheck:
     error: str | None = None
     note: str | None = None
     """Why one that was imported is not `loaded`."""
+    has_unloaded_code: bool = False
     log: str | None = None

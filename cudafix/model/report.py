@@ -9,9 +9,11 @@ from cudafix.model.driver import ForwardCompat
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_FAILED, EXIT_OK
 from cudafix.model.fix import Action
 from cudafix.model.json_records import SCHEMA, to_json
+from cudafix.model.packages import PackageCheck
 from cudafix.model.record import record
 
 _WORSE = ("ran", "built", "failed", "blocked")
+_WORSE_PACKAGE = ("loaded", "imported", "failed")
 
 
 @record
@@ -43,6 +45,7 @@ class NodeReport:
     not_checked: str | None = None
     """Why no check got as far as this node."""
     skipped: dict[str, str] = field(default_factory=dict)
+    packages: tuple[PackageCheck, ...] = ()
 
 
 @record
@@ -62,6 +65,8 @@ class Report:
     """The checks that were left out for want of their tool, and why."""
     compat: ForwardCompat | None = None
     """The forward-compatibility libcuda of the script or, with no script, of the environment."""
+    packages: tuple[PackageCheck, ...] = ()
+    """Under Slurm, the worst that any node gave."""
 
     @classmethod
     def of_nodes(cls, nodes: tuple[NodeReport, ...], script: str | None) -> Report:
@@ -75,14 +80,34 @@ class Report:
             worst = [replace(check, status="built") if check.status == "ran" else check for check in worst]
         reasons = (f"on {node.name}, {why}" for node in nodes if (why := node.not_checked or node.not_run))
         skipped = {name: f"on {node.name}, {why}" for node in nodes for name, why in node.skipped.items()}
-        return cls(tuple(worst), script, "; ".join(reasons) or None, nodes, skipped=skipped)
+        imported = [check for node in nodes for check in node.packages]
+        packages = {check.name: check for check in sorted(imported, key=lambda c: _WORSE_PACKAGE.index(c.status))}
+        return cls(
+            tuple(worst), script, "; ".join(reasons) or None, nodes, skipped=skipped, packages=tuple(packages.values())
+        )
 
     @property
-    def verified(self) -> bool:
+    def checks_ran(self) -> bool:
+        """Whether our own kernel gave the right numbers in every check, on all that the target has."""
         return {check.status for check in self.checks} == {"ran"} and not self.untested
 
     @property
+    def broken_packages(self) -> list[str]:
+        return [check.name for check in self.packages if check.status == "failed"]
+
+    @property
+    def verified(self) -> bool:
+        return self.checks_ran and not any(
+            check.status == "failed" or check.has_unloaded_code for check in self.packages
+        )
+
+    @property
     def exit_status(self) -> int:
+        return self.checks_status or (EXIT_FAILED if self.broken_packages else EXIT_OK)
+
+    @property
+    def checks_status(self) -> int:
+        """The exit status but for the packages, none of which keeps the script from serving the rest."""
         statuses = {check.status for check in self.checks}
         failed = "failed" in statuses or any(node.not_checked for node in self.nodes)
         return EXIT_BLOCKED if "blocked" in statuses else EXIT_FAILED if failed else EXIT_OK

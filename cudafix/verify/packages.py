@@ -26,7 +26,11 @@ from cudafix.verify.runner import DEFAULT_TIMEOUT, Runner
 
 _GIGABYTES_EACH = 1.5
 _NO_KERNEL_IMAGE = 209
-_CAUSES = {_NO_KERNEL_IMAGE: "extension-built-for-other-arch", 222: "ptx-too-new-for-driver", 218: "ptx-too-new-for-driver"}
+_CAUSES = {
+    _NO_KERNEL_IMAGE: "extension-built-for-other-arch",
+    222: "ptx-too-new-for-driver",
+    218: "ptx-too-new-for-driver",
+}
 
 
 def packages_to_check(plan: Plan, *, under_script: bool) -> list[PackageVerdict]:

@@ -62,6 +62,9 @@ class Runner:
         compilers = 2 if cpus > workers and memory > 2 * sum(needs) else 1
         return child.parallel(lambda spec: self._on_every_kind(spec, compilers), specs, workers)
 
+    def under_script(self, command: Sequence[str]) -> list[str]:
+        return [*_SOURCE_THEN_RUN, self.script, *command] if self.script else list(command)
+
     def _on_every_kind(self, spec: CheckSpec, compilers: int) -> Check | Skipped:
         tell = self.options.progress or (lambda name, check: None)
         tell(spec.name, None)
@@ -84,11 +87,10 @@ class Runner:
         sizes = () if self.coverage.not_run or why_only_built(spec, self.plan) else reference.SIZES
         python = self.plan.python.executable if spec.in_served_python and self.plan.python else sys.executable
         timeout = self.options.timeout or (DEEP_TIMEOUT if self.options.deep else DEFAULT_TIMEOUT)
-        sourcing = [*_SOURCE_THEN_RUN, self.script] if self.script else []
         env = {**env, **dict.fromkeys(_CACHES, os.path.join(folder, "cache")), **_FIXED}
         with writing(log), open(log, "wb") as output:
             command = [python, os.path.join(self.space.sources, spec.program), self._write_job(folder, sizes)]
-            result = child.run([*sourcing, *command], env, timeout, cwd=folder, log=output)
+            result = child.run(self.under_script(command), env, timeout, cwd=folder, log=output)
         check = judge(spec.name, folder, log, result, sizes, self.diagnose)
         if isinstance(check, Skipped) or check.log is None:
             os.unlink(log)

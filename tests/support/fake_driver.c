@@ -49,6 +49,21 @@ int cuDeviceGetAttribute(int *out, int which, int i) {
     return 0;
 }
 
+/* A module loads if it has a cubin of the GPU's own major, or PTX that is no newer. */
+static int current;
+int cuDevicePrimaryCtxRetain(void **out, int device) { current = device; return 0; }
+int cuCtxSetCurrent(void *context) { return 0; }
+int cuModuleUnload(void *module) { return 0; }
+int cuModuleLoadData(void **out, const char *image) {
+    if (*(unsigned *)image != 0xBA55ED50) return 200;
+    const char *entry = image + *(unsigned short *)(image + 6), *end = entry + *(long *)(image + 8);
+    for (; entry < end; entry += *(unsigned *)(entry + 4) + *(long *)(entry + 8)) {
+        int sm = *(int *)(entry + 28), is_ptx = *(short *)entry == 1;
+        if (sm <= gpus[current].major * 10 + gpus[current].minor && (is_ptx || sm / 10 == gpus[current].major)) return 0;
+    }
+    return 209;
+}
+
 /* An NVML handle is the GPU's index plus one. */
 int nvmlInitWithFlags(unsigned flags) { return answer(nvml_result); }
 int nvmlSystemGetDriverVersion(char *out, unsigned size) { snprintf(out, size, "%s", version); return 0; }

@@ -23,7 +23,19 @@ def with_packages(
     python: Python, env: Mapping[str, str], machine: str, home: str | None, *, refresh: bool = False
 ) -> Python:
     """Returns the Python with its distributions. What was read is cached under `home`, if there is one."""
-    found = _distributions(python, machine, home, refresh)
+    return _having(python, _distributions(python, machine, home, refresh), env, machine)
+
+
+def with_folder(python: Python, folder: str, env: Mapping[str, str], machine: str) -> Python:
+    """Returns the Python as it would be with the packages of a folder installed in place of its own."""
+    from cudafix.probe.packages.reading import read_distributions
+
+    found = read_distributions(replace(python, sites=(folder, *python.sites)), machine, Watch(), all_in=folder)
+    replacing = (replace(package, hides=None) if package.site == folder else package for package in found)
+    return _having(python, tuple(replacing), env, machine)
+
+
+def _having(python: Python, found: tuple[Distribution, ...], env: Mapping[str, str], machine: str) -> Python:
     wanted = {name for package in found for part in package.parts for name in part.outside if not is_cuda_library(name)}
     return replace(python, distributions=found, outside_libraries=_found_by_loader(wanted, env, machine))
 

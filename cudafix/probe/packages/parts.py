@@ -117,6 +117,7 @@ class PartReader:
         has_own_libstdcxx = any(".libs/libstdc++" in file for file in self.package.binaries)
         return Part(
             path,
+            module=extension_name(self.package.relative(path)),
             kernels=self._kernels(path),
             cuda=_cuda_major([*linker.linking(path).needed, *self._opens(path)]) or _cuda_major(closure.outside),
             links_torch=links_torch,

@@ -27,8 +27,11 @@ _NOMINATING = re.compile(r"torch$|nvidia-|cuda-")
 _IMPORT_NAMES = {"pillow": "PIL", "pyyaml": "yaml"}
 
 
-def read_distributions(python: Python, machine: str, watch: Watch) -> tuple[Distribution, ...]:
-    return tuple(sorted(_Environment(python, machine, watch).read(), key=lambda package: package.name))
+def read_distributions(
+    python: Python, machine: str, watch: Watch, all_in: str | None = None
+) -> tuple[Distribution, ...]:
+    """Returns the packages that have to do with torch or CUDA, and every one in the folder `all_in`."""
+    return tuple(sorted(_Environment(python, machine, watch).read(all_in), key=lambda package: package.name))
 
 
 class _Environment:
@@ -46,8 +49,10 @@ class _Environment:
         named = {os.path.basename(path): path for path in paths}
         self.elsewhere = {name: path for name, path in named.items() if not is_cuda_library(name)}
 
-    def read(self) -> Iterator[Distribution]:
-        chosen = {name for name, package in self.first.items() if self._is_of_interest(package)}
+    def read(self, all_in: str | None) -> Iterator[Distribution]:
+        chosen = {
+            name for name, package in self.first.items() if package.site == all_in or self._is_of_interest(package)
+        }
         for (_, loser), winners in self.lost.items():
             if chosen & {loser, *winners}:
                 chosen |= {loser, *winners}

@@ -33,7 +33,7 @@ def links_for(context: Context, names: Sequence[str], cuda: int | None, also: Se
     if not all(any(name in folder.names for folder in folders) for name in names):
         return {}
     owners = {name: library for name in names if (library := library_of_file(name))}
-    links = {}
+    links: dict[str, str] = {}
     for library in with_needs([*(owner.name for owner in owners.values()), *also]):
         asked = {name for name, owner in owners.items() if owner == library}
         for folder in folders:
