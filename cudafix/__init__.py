@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from cudafix.api.explain import explain_log as explain_log, explain_text as explain_text
     from cudafix.api.inspect import inspect_binary as inspect_binary
     from cudafix.api.plan import make_plan as make_plan, probe_host as probe_host
+    from cudafix.api.repair import undo_repair as undo_repair
     from cudafix.api.verify import verify_plan as verify_plan
-    from cudafix.inputs.options import Options as Options
+    from cudafix.inputs.options import Options as Options, RepairOptions as RepairOptions
     from cudafix.inputs.snapshot_file import read_snapshot as read_snapshot
     from cudafix.model.binary import Inspection as Inspection
     from cudafix.model.cause import Cause as Cause
+    from cudafix.model.change import Repair as Repair
     from cudafix.model.errors import (
         BlockedError as BlockedError,
         CudafixError as CudafixError,
@@ -48,11 +50,13 @@ _EXPORTS = {
     "api.explain": ("explain_log", "explain_text"),
     "api.inspect": ("inspect_binary",),
     "api.plan": ("make_plan", "probe_host"),
+    "api.repair": ("undo_repair",),
     "api.verify": ("verify_plan",),
-    "inputs.options": ("Options",),
+    "inputs.options": ("Options", "RepairOptions"),
     "inputs.snapshot_file": ("read_snapshot",),
     "model.binary": ("Inspection",),
     "model.cause": ("Cause",),
+    "model.change": ("Repair",),
     "model.errors": ("BlockedError", "CudafixError", "InputError"),
     "model.finding": ("Finding",),
     "model.fix": ("Action",),

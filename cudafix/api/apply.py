@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from cudafix.api.emit import write_script
 from cudafix.api.plan import Environment, Planned, or_ours, plan_in_full
 from cudafix.api.retry import MAX_SETS, Attempt, replanned, try_sets
-from cudafix.inputs.options import Options, as_typed
-from cudafix.model.errors import EXIT_BLOCKED, EXIT_FAILED, EXIT_OK
+from cudafix.inputs.options import Options, RepairOptions, as_typed
+from cudafix.model.change import Repair
+from cudafix.model.errors import EXIT_BLOCKED, EXIT_FAILED, EXIT_OK, InputError
 from cudafix.model.finding import Block
 from cudafix.model.json_records import SCHEMA, to_json
 from cudafix.model.packages import PACKAGES
@@ -56,9 +57,12 @@ class Applied:
     """Only if no check failed."""
     ruled_out: tuple[Attempt, ...] = field(default=(), repr=False)
     provided: Provided | None = None
+    repair: Repair | None = None
 
     @property
     def exit_status(self) -> int:
+        if self.repair and self.repair.failure:
+            return EXIT_FAILED
         if self.report:
             return self.report.checks_status if self.report.checks else self.report.exit_status
         return EXIT_BLOCKED if self.still_blocked else EXIT_OK
@@ -66,10 +70,13 @@ class Applied:
     @property
     def still_blocked(self) -> tuple[Block, ...]:
         """Where it stopped before the checks: the plan's blocks that the install would not cure."""
+        blocks = self.plan.blocks
+        if self.repair and self.repair.dry_run and not self.repair.unmet:
+            blocks = tuple(block for block in blocks if not block.repairs)
         if self.provided is None:
-            return self.plan.blocks
+            return blocks
         recipe = self.provided.recipe
-        return () if recipe.frameworks else tuple(b for b in self.plan.blocks if b.consumer not in recipe.serves)
+        return () if recipe.frameworks else tuple(block for block in blocks if block.consumer not in recipe.serves)
 
     def to_json(self) -> dict[str, Any]:
         report, provided = self.report or Report(()), self.provided
@@ -79,6 +86,7 @@ class Applied:
             "plan": self.plan.to_json(),
             "script": self.script,
             "ruled_out": [to_json(trial.outcome) for attempt in self.ruled_out if (trial := attempt.trial)],
+            "repair": to_json(self.repair),
             "pixi": provided
             and {
                 "dir": provided.folder,
@@ -97,6 +105,7 @@ def apply_fix(
     verify: VerifyOptions | None = None,
     *,
     pixi: PixiOptions | None = None,
+    repair: RepairOptions | None = None,
     shell: str = "sh",
     env: Environment | None = None,
     say: Callable[[str], None] = lambda line: None,
@@ -104,6 +113,22 @@ def apply_fix(
     """What `cudafix apply` does. `say` is given each line of progress."""
     reporter = Reporter(say)
     run = _Run(options or Options(), verify or VerifyOptions(deep=True), or_ours(env), reporter)
+    if repair is None:
+        return _apply(run, pixi, shell)
+    from cudafix.api.repair import repair_packages, with_broken_packages
+
+    if pixi and pixi.frameworks:
+        raise InputError("--with installs a new Python, so there is nothing to --repair", "Drop one of the two.")
+    repaired = repair_packages(run.plan, repair, run.env, reporter)
+    run.options = with_broken_packages(run.options, run.plan().plan)
+    is_declined = bool(repaired.steps) and not (repaired.applied or repair.dry_run)
+    if repaired.failure or is_declined or (repair.dry_run and not (pixi and pixi.dry_run)):
+        return Applied(run.plan().plan, repair=repaired)
+    return replace(_apply(run, pixi, shell), repair=repaired)
+
+
+def _apply(run: _Run, pixi: PixiOptions | None, shell: str) -> Applied:
+    reporter = run.reporter
     if pixi is None:
         return run.finish(run.check(run.plan(), None), shell)
     from cudafix.api import provision

@@ -11,11 +11,12 @@ from cudafix.api.apply import Applied, PixiOptions, apply_fix
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, reporter, show, tell
 from cudafix.cli.plan_text import block_lines, suggested, target_text
+from cudafix.cli.repair import confirm, repair_lines, run_undo
 from cudafix.cli.report_text import report_lines
 from cudafix.cli.verify import RequireGpu, Timeout
 from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.emit.calling_shell import choose_shell
-from cudafix.inputs.options import Options, absolute
+from cudafix.inputs.options import Options, RepairOptions, absolute
 from cudafix.model.errors import InputError
 from cudafix.model.fix import APPLY_PIXI, APPLY_REPAIR, Fix
 from cudafix.verify import VerifyOptions
@@ -34,9 +35,12 @@ def apply(
     channels: Annotated[
         list[str] | None, Option("--channel", metavar="CHANNEL", help="In place of conda-forge. Repeatable.")
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the manifest and change nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the manifest or the repair; change nothing.")] = False,
     no_install: Annotated[bool, Option("--no-install", help="Stop after writing the lock files.")] = False,
     save_channel: Annotated[str | None, Option("--save-channel", metavar="DIR", help=_SAVE)] = None,
+    repair: Annotated[bool, Option("--repair", help="First mend the served Python's broken packages.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before a repair.")] = False,
+    undo: Annotated[bool, Option("--undo-repair", help="Put back what the last repair replaced, and stop.")] = False,
     light: Annotated[bool, Option("--light", help=_LIGHT)] = False,
     shell: Annotated[str | None, Option(metavar="sh|fish|csh", help="The script's. Default: the caller's.")] = None,
     require_gpu: RequireGpu = False,
@@ -52,14 +56,21 @@ def apply(
         install=not no_install,
         save_channel=save_channel,
     )
-    if not pixi and install != PixiOptions():
+    if undo and (repair or pixi):
+        raise InputError("--undo-repair goes with neither --repair nor --pixi", "Run one after the other.")
+    if yes and not (repair or undo):
+        raise InputError("--yes goes with --repair", "Without it apply changes no package, and asks nothing.")
+    if not pixi and install != PixiOptions(dry_run=dry_run and (repair or undo)):
         hint = "Add --pixi. To see what apply alone would pick: cudafix plan"
         raise InputError("--dir, --with, --channel, --dry-run, --no-install and --save-channel go with --pixi", hint)
     if frameworks and options.python:
         raise InputError("--with installs a Python of its own, so it cannot serve --python", "Drop one of the two.")
+    if undo:
+        return run_undo(options, dry_run=dry_run, as_json=as_json)
     dialect = choose_shell(shell)
+    mend = RepairOptions(yes=yes, dry_run=dry_run, confirm=confirm) if repair else None
     how = VerifyOptions(deep=not light, require_gpu=require_gpu, timeout=timeout, progress=reporter.check)
-    applied = apply_fix(options, how, pixi=install if pixi else None, shell=dialect, say=reporter.say)
+    applied = apply_fix(options, how, pixi=install if pixi else None, repair=mend, shell=dialect, say=reporter.say)
     if as_json:
         print_json(applied.to_json())
     elif dry_run and applied.provided:
@@ -89,6 +100,8 @@ def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
         named = [] if provided.manifest.environment == "default" else ["-e", provided.manifest.environment]
         alone = shlex.join([provided.pixi, "shell", "--manifest-path", provided.folder, *named])
         yield f"Pixi    {provided.recipe.label}; without cudafix: {alone}"
+    if applied.repair:
+        yield from ("", *repair_lines(applied.repair, plan, options))
     if applied.report is None:
         if provided:
             yield from ("", f"Locked, not installed: {provided.folder} has pixi.toml, pixi.lock and conda-lock.yml.")

@@ -87,6 +87,16 @@ def _words(flag: str, value: object) -> Iterator[str]:
         yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]
 
 
+@dataclass(frozen=True, kw_only=True)
+class RepairOptions:
+    """The options of `cudafix apply --repair`. With neither `yes` nor `confirm`, the changes are only shown."""
+
+    yes: bool = False
+    dry_run: bool = False
+    confirm: Callable[[str], bool] | None = None
+    """Is asked a question once the changes have been shown, and says whether to make them."""
+
+
 def as_typed(options: Any) -> None:
     """Take a path for text, and one value for a list of them, as callers of the API write them."""
     for one in fields(options):

@@ -109,6 +109,7 @@ class Repair:
     """The pip or uv commands that make the same change by hand."""
     steps: tuple[Step, ...] = ()
     applied: bool = False
+    dry_run: bool = False
     unmet: tuple[str, ...] = ()
     """Why each repair that the indexes could not supply was left out."""
     failure: str | None = None

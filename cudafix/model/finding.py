@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import field, replace
 from typing import Literal, get_args
 
+from cudafix.model.change import Change
 from cudafix.model.fix import SOURCE_THE_SCRIPT, Action, Fix, Flags, pasteable
 from cudafix.model.json_records import UNLISTED
 from cudafix.model.record import record
@@ -73,6 +74,11 @@ class Block:
     @property
     def remedy(self) -> Fix:
         return Fix(self.fix, self.action or Action("user"), self.alternatives)
+
+    @property
+    def repairs(self) -> list[tuple[Change, ...]]:
+        """The choices of each repair that its fix offers."""
+        return [action.changes for action in (self.remedy.action, *self.alternatives) if action.changes]
 
     @property
     def is_installable(self) -> bool:

@@ -131,9 +131,11 @@ class Plan:
     @property
     def repairs(self) -> list[tuple[Change, ...]]:
         """What `apply --repair` would do: the choices of each repair that a block or an error offers, each once."""
-        actions = [action for block in self.blocks for action in (block.action, *block.alternatives)]
-        actions += (finding.action for finding in self.findings if finding.severity == "error")
-        return list(dict.fromkeys(action.changes for action in actions if action and action.changes))
+        offered = [choices for block in self.blocks for choices in block.repairs]
+        offered += (
+            finding.action.changes for finding in self.findings if finding.action and finding.severity == "error"
+        )
+        return list(dict.fromkeys(filter(None, offered)))
 
     @property
     def has_errors(self) -> bool:

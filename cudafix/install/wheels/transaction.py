@@ -36,6 +36,8 @@ class Turn:
     folder: str
     recovered: bool
     """A change that was cut short has just been taken back."""
+    waited: bool
+    """Another run had its turn first, and may have changed the packages."""
 
     @property
     def scratch(self) -> str:
@@ -81,10 +83,11 @@ def turn(home: str, prefix: str, reporter: Reporter) -> Iterator[Turn]:
         with writing(folder):
             make_folder(folder)
             lock = stack.enter_context(open(os.path.join(folder, changes.LOCK), "ab"))
-        if not take_lock(lock, wait=False):
+        waited = not take_lock(lock, wait=False)
+        if waited:
             reporter.say(f"Waiting for another change to {prefix}")
             take_lock(lock, wait=True)
-        ours = Turn(prefix, folder, _recover(folder, reporter))
+        ours = Turn(prefix, folder, _recover(folder, reporter), waited)
         make_folder(ours.scratch)
         try:
             yield ours

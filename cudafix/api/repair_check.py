@@ -1,0 +1,56 @@
+"""Whether a change left the packages better: judged by their files, and by importing each, before and after."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from cudafix.api.emit import write_script
+from cudafix.api.plan import Environment, Planned
+from cudafix.api.verify import diagnoser
+from cudafix.model.record import record
+from cudafix.resolve.context import Context
+from cudafix.resolve.packages.verdicts import package_verdicts
+from cudafix.verify import VerifyOptions, verify_packages
+
+_NOT_IMPORTED = "import"
+
+
+@record
+class Health:
+    troubles: dict[str, dict[str, str]]
+    """By the name of each package that does not work, a sentence on each cause."""
+    ready: frozenset[str]
+    blocked: dict[str, str]
+    """The headline of each consumer's block."""
+
+
+def health_of(planned: Planned, options: VerifyOptions, env: Environment) -> Health:
+    """How every package fares under the plan's script, whatever the request is for."""
+    plan, host = planned.plan, planned.host
+    verdicts = package_verdicts(Context.of(host, planned.request, host.env))
+    troubles = {
+        verdict.name: {fault.cause: f"{verdict.name} {verdict.version} {fault.message}" for fault in faults}
+        for verdict in verdicts
+        if (faults := verdict.lasting_faults)
+    }
+    sound = [replace(verdict, faults=()) for verdict in verdicts if verdict.modules and verdict.name not in troubles]
+    script = write_script(plan, env=env) if plan.ready else None
+    home, diagnose = planned.request.home, diagnoser(plan, host, script)
+    for check in verify_packages(plan, host, script, env, home, diagnose, options, sound, None):
+        if check.status == "failed":
+            troubles[check.name] = {_NOT_IMPORTED: f"{check.name} {check.version} does not load: {check.error}"}
+    return Health(troubles, frozenset(plan.ready), {block.consumer: block.headline for block in plan.blocks})
+
+
+def setback(before: Health, after: Health, changed: Collection[str]) -> str | None:
+    """Why a change to these packages must be taken back: it broke something, or did not cure what it was for."""
+    for name, causes in after.troubles.items():
+        earlier, reason = set(before.troubles.get(name, ())), next(iter(causes.values()))
+        if name not in changed:
+            if not earlier:
+                return f"{reason}. To go ahead without it, uninstall it or name it in the setting packages.ignore"
+        elif not (set(causes) < earlier or set(causes) == earlier == {_NOT_IMPORTED}):
+            return reason
+    lost = sorted(before.ready & set(after.blocked))
+    return f"{lost[0]} became blocked: {after.blocked[lost[0]]}" if lost else None
