@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
-from cudafix.binary import elf, fatbin
+from cudafix.binary import elf, fatbin, pe
 from cudafix.binary.spans import Malformed, Span
 from cudafix.model.binary import Binary, Unit
 from cudafix.model.errors import InputError
@@ -24,7 +24,7 @@ _ARCHIVE, _ZIP = b"!<arch>\n", b"PK\x03\x04"
 _ARCHIVE_HEADER = 60
 _MOST_COMBINATIONS = 10_000
 _READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
-_CODE_FILE = re.compile(r"\.(so(\.[\d.]+)?|cubin|fatbin|ptx)$")
+_CODE_FILE = re.compile(r"\.(so(\.[\d.]+)?|cubin|fatbin|ptx|dll|pyd|exe)$")
 _KINDS = "Give a library, object file, executable, cubin, fatbin, PTX file, wheel, folder or installed package."
 
 
@@ -119,8 +119,11 @@ def read_binary(path: str, file: Span) -> Binary:
         return Binary(path, _count([file]))
     if unit := fatbin.read_ptx(start):
         return Binary(path, {unit: 1})
-    if start.startswith(b"MZ"):
-        raise NotABinary("is a Windows binary, and cudafix reads those of Linux")
+    if start.startswith(pe.MAGIC):
+        if not pe.is_64_bit(file):
+            raise NotABinary("is not a 64-bit Windows binary, as every CUDA program there is")
+        fatbins, linking = pe.read_pe(file)
+        return Binary(path, _count(fatbins), linking, is_windows=True)
     raise NotABinary("is not a binary that can hold GPU code" if start else "is empty")
 
 

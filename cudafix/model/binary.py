@@ -82,6 +82,7 @@ class Binary:
     linking: Linking = Linking()
     needs: tuple[Need, ...] = ()
     unreadable: str | None = None
+    is_windows: bool = False
 
     @property
     def kernel_units(self) -> dict[Unit, int]:

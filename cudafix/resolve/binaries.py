@@ -19,6 +19,7 @@ from cudafix.model.versions import major, release
 INSUFFICIENT_DRIVER, NO_KERNEL_IMAGE, UNSUPPORTED_PTX = 35, 209, 222
 # From this size on, a few units without the GPU are more likely meant for other GPUs than forgotten.
 LARGE_LIBRARY = 10
+_RUNTIME = re.compile(r"libcudart\.so\.([0-9]{1,2})(?:\.[0-9])?|cudart64_(1[0-9])[0-9]?\.dll")
 
 
 def judge(binary: Binary, target: Target, tables: Tables) -> Judged:
@@ -59,7 +60,7 @@ def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target,
         has_cubins = refusal.error == UNSUPPORTED_PTX and any(code.kind == "cubin" for code in used)
         return replace(refusal, in_part=has_cubins)
     # NVIDIA's libraries hold units for each GPU and choose among them.
-    if lacking and not is_cuda_library(os.path.basename(binary.path)):
+    if lacking and not is_cuda_library(_library_name(binary)):
         reason = f"{lacking} of its {total} units {'has' if lacking == 1 else 'have'} no code for {gpu}"
         if total >= LARGE_LIBRARY and 2 * lacking < total:
             return GpuVerdict(gpu, "unknown", f"{reason}. The rest runs; those fail with 209 if the program uses them.")
@@ -103,9 +104,9 @@ def _driver_refusal(
 
 def _cuda_major(binary: Binary, tables: Tables) -> int | None:
     """The CUDA major that built a binary: by its runtime if that is shared, else by its newest code."""
-    runtimes = (re.fullmatch(r"libcudart\.so\.([0-9]{1,2})(\.[0-9])?", name) for name in binary.linking.needed)
+    runtimes = map(_RUNTIME.fullmatch, binary.linking.needed)
     if runtime := next(filter(None, runtimes), None):
-        return int(runtime[1])
+        return int(runtime[1] or runtime[2])
     codes = [code for unit in binary.units for code in unit]
     writers = [_writer(code, tables) for code in codes if code.kind == "ptx"]
     return max(filter(None, [*(code.cuda_major for code in codes), *map(major, filter(None, writers))]), default=None)
@@ -127,8 +128,14 @@ def _ptx_label(ptx: Code, tables: Tables) -> str:
     return f"PTX {ptx.version}" + (f" (CUDA {writer})" if (writer := _writer(ptx, tables)) else "")
 
 
+def _library_name(binary: Binary) -> str:
+    """A binary's file name, with the `lib` that a DLL goes without."""
+    name = os.path.basename(binary.path)
+    return f"lib{name}" if binary.is_windows else name
+
+
 def _is_torchs(binary: Binary) -> bool:
-    return os.path.basename(binary.path).startswith("libtorch_")
+    return _library_name(binary).startswith("libtorch_")
 
 
 def _rebuild(binary: Binary, target: Target) -> Fix:
@@ -137,9 +144,13 @@ def _rebuild(binary: Binary, target: Target) -> Fix:
     if os.path.basename(binary.path) == "libtorch_cuda_linalg.so":
         text = f"Only some of torch.linalg uses these kernels. If you meet error 209 there, build torch for {names}."
         return Fix.by_user(text)
-    if _is_torchs(binary) or is_cuda_library(os.path.basename(binary.path)):
+    if _is_torchs(binary) or is_cuda_library(_library_name(binary)):
         return Fix.by_user(f"Install a build that covers {names}; no variable changes a built wheel.")
     flags, listed = " ".join(arch.nvcc_flags[0] for arch in archs), ";".join(arch.torch for arch in archs)
+    if binary.is_windows:
+        return Fix.by_user(
+            f"Install a build for {names}, or rebuild it with TORCH_CUDA_ARCH_LIST={listed} or nvcc {flags}"
+        )
     gpus = ",".join(arch.dotted for arch in archs)
     script = SOURCE_THE_SCRIPT.text if target.local else f'source "$(cudafix emit --gpu {gpus})"'
     text = f'Rebuild it for {names}: after {script}, with TORCH_CUDA_ARCH_LIST="{listed}", or with nvcc {flags}'
