@@ -65,7 +65,7 @@ def explain_in_full(
     pasted = machine.host if machine.host and machine.host.is_partial else None
     return Explanation(
         tuple(causes_of(scanned, machine)),
-        scanned.failure.line if scanned.failure else None,
+        scanned.ending.error,
         pasted,
         machine.is_windows,
     )
@@ -87,7 +87,7 @@ def _with_machine(log: LogSource, options: Options, env: dict[str, str]) -> tupl
     is_ours = bool(options.python or options.search)
     if host is None and not is_ours:
         host = read_pasted(scanned.reports, tables_for(request.settings))
-    if host or not (scanned.hits or scanned.failure) or (scanned.is_windows and not is_ours):
+    if host or (scanned.is_windows and not is_ours):
         # Advice for another machine is typed there, where this run's flags mean nothing.
         return scanned, _machine_of(host, replace(request, flags={}), scanned)
     return scanned, _planned_machine(plan_in_full(options, env))

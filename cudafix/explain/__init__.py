@@ -25,7 +25,7 @@ def scan_stream(stream: BufferedIOBase, name: str) -> Log:
 def _scan(blocks: Iterable[bytes]) -> Log:
     outline = Outline()
     hits = scan(map(outline.take, pieces(blocks)))
-    return Log(tuple(hits), outline.failure, outline.reports)
+    return Log(tuple(hits), outline.ending, outline.reports)
 
 
 def causes_of(log: Log, machine: Machine | None = None) -> list[Cause]:

@@ -11,6 +11,7 @@ from cudafix.model.cause import Cure
 from cudafix.model.finding import Finding
 from cudafix.model.fix import Flags
 from cudafix.model.host import Host
+from cudafix.model.packages import PackageVerdict
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.model.versions import major
@@ -21,6 +22,13 @@ _CAUSE_OF_NOTE = {
     "exclusive-compute-mode": "exclusive-compute-mode",
     "nvcc-not-installed": "nvcc-not-installed",
     "cpu-only-framework": "cpu-only-framework",
+}
+_SEEN_BY_THE_AUDIT = {
+    "extension-built-for-other-arch",
+    "extension-torch-abi-mismatch",
+    "mixed-cuda-major-wheels",
+    "conflicting-package-variants",
+    "package-files-damaged",
 }
 _NO_GPU_IN_VIEW = {"no-device": "there is no NVIDIA GPU", "hidden": "CUDA_VISIBLE_DEVICES hides every GPU"}
 
@@ -38,6 +46,8 @@ class Machine:
     """This run's planning flags, which the commands of its fixes carry on."""
     replan: Callable[[Cure], Plan] | None = None
     """Gives the plan as it would be with a cure's flags."""
+    sound_packages: tuple[PackageVerdict, ...] = ()
+    """The package that the log is about, if the audit finds nothing wrong with it."""
     is_windows: bool = False
     tables: Tables = field(default_factory=shipped_tables)
 
@@ -66,9 +76,20 @@ class Machine:
             supports.pop("no-gpu-at-build-time", None)
         return supports
 
+    def backing(self, cause: str) -> float:
+        """How strongly the machine speaks for a cause, from 0 to 1."""
+        finding = self.finding_for(cause)
+        # A pasted nvcc may have had no part in what failed.
+        if finding and finding.severity != "error" and self.host and self.host.is_partial:
+            return 0.4
+        return float(cause in self.supports)
+
     @cached_property
     def doubts(self) -> frozenset[str]:
-        return frozenset(_doubts(self.host) if self.host else ()) - self.supports.keys()
+        doubted = set(_doubts(self.host)) if self.host else set()
+        if self.sound_packages:
+            doubted |= _SEEN_BY_THE_AUDIT
+        return frozenset(doubted - self.supports.keys())
 
 
 def _cause_shown(finding: Finding) -> str | None:

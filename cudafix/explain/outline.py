@@ -8,24 +8,44 @@ from cudafix.explain.reading import Piece, decoded, tidy
 from cudafix.model.record import record
 
 # The surest sign of a failure first.
-_FAILURE_MARKS = (b"Error: ", b"Exception: ", b"error: ", b"Segmentation fault", b"FAILED", b"ERROR", b" failed")
-_REPORT_MARKS = (
-    *(b"PyTorch version", b"CUDA used to build", b"NVIDIA-SMI", b"compilation tools", b"[pip3]", b"[conda]"),
-    *(b"torch ", b"torch\t", b"torch==", b"torch\xc2\xa0", b"# packages in environment", b"\nPackage "),
+_FAILURE_MARKS = (
+    b"Error: ",
+    b"Exception: ",
+    b"error: ",
+    b"Segmentation fault",
+    b"FAILED",
+    b"ERROR",
+    b" failed ",
+    b" failed.",
+)
+_SPACE = rb"[\s\xc2\xa0]{1,80}"
+# Each starts with plain letters, which makes it quick to find.
+_REPORT_MARKS = tuple(
+    re.compile(mark.replace(b" ", _SPACE))
+    for mark in (
+        rb"Torch version",
+        rb"NVIDIA(?:-SMI| .{1,40}UUID)",
+        rb"compilation tools",
+        rb"\[(?:pip3|conda)\]",
+        rb"torch(?: |==)\d",
+        rb"ackage(?: Version|s in environment)",
+    )
 )
 _MOST_REPORT_TEXT = 1 << 20
 _AROUND_REPORT, _TRACEBACK, _LINE = 32 << 10, 4000, 300
 _WINDOWS = re.compile(
     rb"(?<![\w\\])[A-Z]:[\\/]+[\w .()-]+[\\/]|\.(?:dll|pyd)\b|WinError|\b(?:cl|nvcc)\.exe|Visual Studio"
 )
-_FRAME = re.compile(rb"-packages[\\/]+(\w+)")
+_BUILD = re.compile(rb"setup\.py|build_ext|[Bb]uilding wheel|build wheels|ninja: build stopped|CMake Error")
 
 
 @record
-class Failure:
-    line: str
-    names: tuple[str, ...]
-    """The words of the line, then the packages of the frames above it, innermost first."""
+class Ending:
+    """The log's last error with the traceback above it, or its last lines if it shows none."""
+
+    lines: tuple[str, ...]
+    error: str | None
+    is_build: bool
     is_windows: bool
 
 
@@ -36,14 +56,16 @@ class Outline:
         self.reports = ""
         """The text around whatever may be the output of nvidia-smi, pip list and their like."""
         self._failures: dict[bytes, bytes] = {}
+        self._tail = b""
 
     def take(self, piece: Piece) -> Piece:
         text = piece.text
+        self._tail = text[-_TRACEBACK:]
         for mark in _FAILURE_MARKS:
             if (at := text.rfind(mark, piece.start, piece.end + len(mark))) >= 0:
                 self._failures[mark] = text[max(at - _TRACEBACK, 0) : at] + text[at : at + _LINE].partition(b"\n")[0]
         if len(self.reports) < _MOST_REPORT_TEXT:
-            places = [at for mark in _REPORT_MARKS for at in (text.find(mark), text.rfind(mark)) if at >= 0]
+            places = [found.start() for mark in _REPORT_MARKS for found in mark.finditer(text)]
             if places:
                 self.reports += (
                     decoded(text[max(min(places) - _AROUND_REPORT, 0) : max(places) + _AROUND_REPORT]) + "\n"
@@ -51,18 +73,12 @@ class Outline:
         return piece
 
     @property
-    def failure(self) -> Failure | None:
-        text = next((self._failures[mark] for mark in _FAILURE_MARKS if mark in self._failures), None)
-        if text is None:
-            return None
-        line = tidy(decoded(text.rpartition(b"\n")[2][-2 * _LINE :]))
-        frames = _FRAME.findall(text.rpartition(b"Traceback (most")[2])
-        return Failure(line, (*words_of(line), *(name.decode() for name in reversed(frames))), looks_like_windows(text))
-
-
-def words_of(line: str) -> list[str]:
-    """The words of a line that could be a package's name, spelled as its module would be."""
-    return [word.replace("-", "_") for word in re.findall(r"[A-Za-z_][\w-]+", line)]
+    def ending(self) -> Ending:
+        failure = next((self._failures[mark] for mark in _FAILURE_MARKS if mark in self._failures), None)
+        text = failure or self._tail
+        lines = tuple(tidy(line) for line in decoded(text.rpartition(b"Traceback (most")[2]).split("\n"))
+        error = lines[-1][-2 * _LINE :] if failure else None
+        return Ending(lines, error, bool(_BUILD.search(text)), looks_like_windows(text))
 
 
 def looks_like_windows(text: bytes) -> bool:

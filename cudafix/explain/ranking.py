@@ -11,17 +11,46 @@ from cudafix.explain.advice import advised
 from cudafix.explain.catalog import without_causes
 from cudafix.explain.machine import Machine
 from cudafix.explain.numbers import clues_from, facts_for
+from cudafix.explain.packages import about_named_packages
 from cudafix.explain.scanning import Hit, Log
 from cudafix.model.cause import Cause
+from cudafix.model.finding import Finding
 
 CAUSES_PER_ERROR = 3
 # A signature gives 100 to a cause that it settles alone, and about 50 to the usual one of several.
 _SUPPORTED, _DOUBTED = 60, 0.6
 _SECOND_MESSAGE = 0.5
 _WORTH_NAMING = 0.22
+_OF_THE_RUN = ("not-env-out-of-memory", "not-env-bad-index", "disk-full")
 
 
 def rank(log: Log, machine: Machine) -> list[Cause]:
+    machine, broken = about_named_packages(log, machine)
+    causes = _of_messages(log, machine)
+    if broken and not (causes and _stands_by_itself(causes[0], broken, machine)):
+        return _led_by(broken, causes, log, machine)
+    return causes or _pasted_faults(machine)
+
+
+def _stands_by_itself(cause: Cause, broken: Finding, machine: Machine) -> bool:
+    """Whether a cause is the reason for its error although a package that the log names is broken too."""
+    return cause.id in _OF_THE_RUN or (cause.id != broken.id and cause.id in machine.supports)
+
+
+def _led_by(broken: Finding, causes: Sequence[Cause], log: Log, machine: Machine) -> list[Cause]:
+    """The causes with a package's verdict in place of the guesses at the first error."""
+    evidence = causes[0].evidence if causes else log.ending.error or broken.message
+    verdict = _of_finding(broken, evidence, 1, replace(machine, findings=(broken,)))
+    later = [cause for cause in causes if cause.error > 1 and cause.id != broken.id]
+    return [replace(verdict, facts=(f"On the machine: {broken.message}",)), *later]
+
+
+def _of_finding(finding: Finding, evidence: str, error: int, machine: Machine) -> Cause:
+    row = cause_table()[finding.id]
+    return advised(Cause(finding.id, evidence, row.why, row.fix, row.needs, (), error), (), machine)
+
+
+def _of_messages(log: Log, machine: Machine) -> list[Cause]:
     hits = [_weighable(hit, machine) for hit in log.hits]
     leading = _leading(hits)
     warnings = [hit for hit in hits if hit.role == "warning" and hit not in leading]
@@ -32,7 +61,7 @@ def rank(log: Log, machine: Machine) -> list[Cause]:
         ranked = list(_ranked(error, warnings, machine))
         if ranked and ranked[0][0] not in named:
             causes += (_cause(id, shown, number, machine) for id, shown in ranked if id not in named)
-    return causes or _pasted_faults(machine)
+    return causes
 
 
 def _weighable(hit: Hit, machine: Machine) -> Hit:
@@ -46,11 +75,7 @@ def _pasted_faults(machine: Machine) -> list[Cause]:
     if not (machine.host and machine.host.is_partial):
         return []
     faults = {finding.id: finding for finding in reversed(machine.findings) if finding.severity == "error"}
-    causes = []
-    for number, finding in enumerate(reversed(faults.values()), 1):
-        row = cause_table()[finding.id]
-        causes.append(advised(Cause(finding.id, finding.message, row.why, row.fix, row.needs, (), number), (), machine))
-    return causes
+    return [_of_finding(fault, fault.message, at, machine) for at, fault in enumerate(reversed(faults.values()), 1)]
 
 
 def _leading(hits: Sequence[Hit]) -> list[Hit]:
@@ -98,16 +123,20 @@ def _ranked(error: Sequence[Hit], warnings: Sequence[Hit], machine: Machine) -> 
         scores[id] = best + _SECOND_MESSAGE * max(others, default=0)
     floor = _WORTH_NAMING * max(scores.values())
     worthy = [id for id, score in scores.items() if score >= floor or id in machine.supports]
-    best_ids = sorted(worthy, key=lambda id: -scores[id] - _SUPPORTED * (id in machine.supports))[:CAUSES_PER_ERROR]
+    best_ids = sorted(worthy, key=lambda id: -scores[id] - _SUPPORTED * machine.backing(id))[:CAUSES_PER_ERROR]
     # Doubt only reorders, as the log may come from another machine.
     for id in best_ids:
-        scores[id] = scores[id] * (_DOUBTED if id in machine.doubts else 1) + _SUPPORTED * (id in machine.supports)
+        scores[id] = scores[id] * (_DOUBTED if id in machine.doubts else 1) + _SUPPORTED * machine.backing(id)
     return ((id, backing[id]) for id in sorted(best_ids, key=lambda id: -scores[id]))
 
 
 def _cause(id: str, hits: Sequence[Hit], error: int, machine: Machine) -> Cause:
     values = {slot: value for hit in reversed(hits) for slot, value in hit.values.items()}
     facts = (*facts_for(machine.tables, id, values, machine.host), *filter(None, [machine.supports.get(id)]))
+    if id in machine.doubts:
+        facts += tuple(
+            f"On the machine, {sound.name} {sound.version} shows no such fault." for sound in machine.sound_packages
+        )
     row, signature = cause_table()[id], hits[0].signature
     # A signature's own words are about its likeliest cause.
     exact = signature.advice if id == next(iter(signature.causes)) else {}

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from cudafix.explain.catalog import Role, Signature, anchor_index, clues, signature_named, signatures
-from cudafix.explain.outline import Failure, looks_like_windows
+from cudafix.explain.outline import Ending, looks_like_windows
 from cudafix.explain.reading import Piece, decoded, tidy
 from cudafix.explain.shapes import READERS, Reading
 from cudafix.explain.wording import Squeezed, Wording, squeeze
@@ -59,13 +59,13 @@ class Log:
     """All that is kept of a log."""
 
     hits: tuple[Hit, ...]
-    failure: Failure | None
+    ending: Ending
     reports: str
     """The text around whatever may be the output of nvidia-smi, pip list and their like."""
 
     @property
     def is_windows(self) -> bool:
-        return any(hit.is_windows for hit in self.hits) or bool(self.failure and self.failure.is_windows)
+        return any(hit.is_windows for hit in self.hits) or self.ending.is_windows
 
 
 def scan(pieces: Iterable[Piece]) -> list[Hit]:

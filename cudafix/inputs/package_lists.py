@@ -13,7 +13,7 @@ from cudafix.model.versions import release
 
 _ROW = re.compile(r"(?m)^(\[(?:pip3?|conda)\] )?([A-Za-z][\w.-]{0,80})(?:==| )(\d[\w.+!]{0,60})(?: (\S+)(?: \S+)?)?$")
 _HEADING = re.compile(
-    r"(?m)^(?:Package Version|# Name Version|# packages in environment|\[(?:pip3?|conda)\] \w+[= ]+\d)"
+    r"(?m)^(?:Package Version|(?:# )?Name Version Build|# packages in environment|\[(?:pip3?|conda)\] \w+[= ]+\d)"
 )
 _FEWEST_ROWS = 3
 

@@ -1,0 +1,106 @@
+"""The fix is true on the machine: it is the resolver's, it can be run, and it is not in force already."""
+
+from dataclasses import replace
+
+import pytest
+
+from cudafix import explain_text
+from cudafix.api.explain import explain_planned, with_cure
+from cudafix.api.plan import Planned
+from cudafix.model.packages import Distribution
+from cudafix.model.request import Request
+from cudafix.resolve import resolve
+
+from support import hosts
+
+TOOLKIT = hosts.toolkit("12.2")
+HOST = hosts.host([TOOLKIT], [hosts.gcc(12, default=True), hosts.gcc(11)], env=hosts.using(TOOLKIT))
+TORCH = hosts.torch("2.5.1", "12.4")
+
+
+def planned(request, host=HOST):
+    return Planned(host, request, resolve(host, request))
+
+
+@pytest.mark.parametrize(
+    ("log", "flags"),
+    [
+        ("nvcc fatal   : Unsupported gpu architecture 'compute_37'", "--force-arch"),
+        ("nvcc fatal   : Unsupported gpu architecture 'compute_100'", "--force-arch"),
+        ("ATen.h:5:2: error: #error C++20 or later compatible compiler is required", "--std 20"),
+        ('k.cu(3): error: identifier "FLT_MAX" is undefined', "--include cfloat"),
+        (
+            'error: identifier "uint32_t" is undefined\nerror: namespace "thrust" has no member "sort"',
+            "--include cstdint --include thrust/sort.h",
+        ),
+        ("FAILED: [code=137] k.o", "--jobs 2"),
+        ("std_function.h:435:145: error: parameter packs not expanded with '...'", "--gcc 11"),
+    ],
+)
+def test_a_builds_error_gets_the_flags_that_cure_it_once(log, flags):
+    request = Request(hosts.HOME, flags={"--python": ("--python", "/v/python")})
+    first = explain_planned(log, planned(request))[0]
+    assert (first.action.kind, first.action.argv) == (
+        "flag",
+        ("cudafix", "emit", *flags.split(), "--python", "/v/python"),
+    )
+    assert first.fix.startswith(f'source "$(cudafix emit {flags} --python /v/python)"')
+    assert explain_planned(log, planned(with_cure(request, first.cure)))[0].cure != first.cure
+
+
+def test_a_toolkit_too_old_for_the_targets_own_gpu_is_not_cured_by_forcing():
+    host = replace(HOST, driver=hosts.driver("580", "12.0"))
+    first = explain_text("nvcc fatal   : Unsupported gpu architecture 'compute_120'", host)[0]
+    assert (first.id, first.action.kind, first.cure) == ("toolkit-too-old-for-arch", "pixi", None)
+
+
+def test_a_library_that_is_not_installed_takes_pixi():
+    first = explain_text("fatal error: cudnn.h: No such file or directory", HOST)[0]
+    assert (first.fix, first.needs) == ("cudafix apply --pixi --lib cudnn", "install")
+
+
+def test_the_script_is_not_prescribed_where_it_is_in_force():
+    causes = explain_planned("OSError: CUDA_HOME environment variable is not set", planned(Request(hosts.HOME)))
+    assert causes and not any(cause.action.kind == "script" or "cudafix emit" in cause.fix for cause in causes)
+
+
+def test_a_cpu_only_torch_gets_the_resolvers_own_command():
+    host = replace(HOST, python=hosts.python(hosts.torch("2.5.1", None)))
+    first = explain_text("AssertionError: Torch not compiled with CUDA enabled", host)[0]
+    assert first.action == hosts.plan(host).blocks[0].action and "pip install" in first.fix
+
+
+def with_damaged(name):
+    package = Distribution(name, "1.0", hosts.SITE, modules=(name,), gone=(f"{name}/_C.so",), gone_count=1)
+    return replace(HOST, python=hosts.python(TORCH, distributions=(package,)))
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "RuntimeError: raymarch is out of sorts",
+        "raymarch: going the slow way",
+        'Traceback (most recent call last):\n  File "/v/site-packages/raymarch/ops.py", line 3\nStopIteration',
+        "RuntimeError: raymarch was not compiled with CUDA support",
+    ],
+)
+def test_the_audits_verdict_on_a_named_package_is_the_answer(log):
+    (cause,) = explain_text(log, with_damaged("raymarch"))
+    assert (cause.id, cause.action.kind) == ("package-files-damaged", "repair") and "raymarch 1.0" in cause.facts[0]
+    assert not any("other" in fact for cause in explain_text(log, with_damaged("other")) for fact in cause.facts)
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        ("raymarch/ops.py:3: CUDA out of memory", "not-env-out-of-memory"),
+        ('k.cu(1): error: expected a ";"\nERROR: Failed building wheel for raymarch', "not-env-code-bug"),
+    ],
+)
+def test_a_broken_package_is_not_blamed_for_a_full_gpu_or_for_its_own_rebuild(log, cause):
+    assert explain_text(log, with_damaged("raymarch"))[0].id == cause
+
+
+def test_with_no_match_the_error_and_the_next_step_are_shown(cli):
+    text = cli("explain", input="step 1\ndraw.cu:2:10: fatal error: glm/glm.hpp: No such file or directory\nbye").stdout
+    assert "log:   draw.cu:2:10: fatal error: glm/glm.hpp" in text and "cudafix verify --current" in text

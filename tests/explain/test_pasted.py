@@ -1,0 +1,131 @@
+"""The output of collect_env, nvidia-smi, nvcc, pip and conda, alone or around an error."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from cudafix import explain_text
+from cudafix.data import load
+from cudafix.data.tables import shipped_tables
+from cudafix.explain.catalog import signatures
+from cudafix.inputs.pasted import read_pasted
+
+from support import real
+
+NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device\n"
+LINUX_WORDS = re.compile(
+    r"source |cudafix (emit|apply|verify|install)|LD_LIBRARY_PATH|export |modprobe|\bapt\b|/usr/|\$"
+)
+
+
+def collect_env(torch="2.5.1+cu124", cuda="12.4", gpu="NVIDIA GeForce RTX 4090", driver="570.86.15", os="Ubuntu 22.04"):
+    return (
+        f"PyTorch version: {torch}\nCUDA used to build PyTorch: {cuda}\nROCM used to build PyTorch: N/A\n\nOS: {os}\n"
+        "GCC version: (Ubuntu 11.4.0-1ubuntu1~22.04) 11.4.0\nPython version: 3.11.9 (main) [GCC 11.2.0]\n"
+        f"CUDA runtime version: 11.5.119\nGPU models and configuration: GPU 0: {gpu}\nNvidia driver version: {driver}\n"
+        "\nVersions of relevant libraries:\n[pip3] numpy==2.1.2\n[conda] Could not collect\n"
+    )
+
+
+def smi(gpu="NVIDIA A100-SXM4-80GB", driver="535.183.01", cuda="12.2", mode="On "):
+    return (
+        f"| NVIDIA-SMI {driver}      Driver Version: {driver}     CUDA Version: {cuda}     |\n"
+        "| GPU  Name           Persistence-M | Bus-Id        Disp.A | Volatile Uncorr. ECC |\n"
+        f"|   0  {gpu}       {mode} | 00000000:07:00.0 Off |                    0 |\n"
+        "|    0   N/A  N/A      2117      G   /usr/lib/xorg/Xorg            4MiB |\n"
+    )
+
+
+def pip_list(**packages):
+    return "Package     Version\n----------- -------\n" + "".join(f"{name:20} {v}\n" for name, v in packages.items())
+
+
+CONDA_LIST = (
+    "# packages in environment at /c/envs/e:\n# Name       Version     Build  Channel\n"
+    "python       3.10.14     h955ad1f_1\npytorch      2.4.1       {}    pytorch\n"
+)
+RTX_5090 = "NVIDIA GeForce RTX 5090"
+
+
+def ids(text):
+    return [cause.id for cause in explain_text(text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "causes"),
+    [
+        (collect_env(), []),
+        (smi(), []),
+        (pip_list(torch="2.5.1+cpu"), []),
+        (collect_env("2.5.1+cpu", "None", "Could not collect", "Could not collect"), []),
+        (collect_env("2.6.0a0+git1234", gpu=RTX_5090), []),
+        (smi(RTX_5090, "570.86", "12.8") + pip_list(torch="2.5.1"), []),
+        (collect_env(gpu=RTX_5090), ["torch-build-lacks-gpu-arch"]),
+        (collect_env("2.5.1+cpu", "None"), ["cpu-only-torch"]),
+        (smi() + pip_list(torch="2.11.0", nvidia_cuda_runtime="13.0.96"), ["driver-too-old"]),
+        (smi() + CONDA_LIST.format("py3.10_cpu_0"), ["cpu-only-torch"]),
+        (smi(RTX_5090, "570.86") + CONDA_LIST.format("py3.10_cuda12.1_cudnn9.1.0_0"), ["torch-build-lacks-gpu-arch"]),
+        (pip_list(torch="2.5.1+cu124", torchvision="0.20.1+cu118"), ["mixed-cuda-major-wheels"]),
+        (pip_list(torch="2.5.1+cu124", torch_scatter="2.1.2+pt24cu124"), ["extension-torch-abi-mismatch"]),
+        (pip_list(onnxruntime="1.20.1", onnxruntime_gpu="1.20.1"), ["conflicting-package-variants"]),
+        (
+            smi(RTX_5090, "570.86", "12.8") + "Cuda compilation tools, release 12.0, V12.0.140",
+            ["toolkit-too-old-for-arch"],
+        ),
+    ],
+)
+def test_a_fault_is_found_with_no_error_and_only_from_what_is_said(text, causes):
+    assert ids(text) == causes
+    quoted = "".join(f"> {line}  \r\n" for line in text.replace(" ", "\u00a0").splitlines())
+    assert ids(f"Here is my setup:\n```\n{quoted}```\n") == causes
+
+
+def test_an_error_is_ranked_by_what_is_pasted_around_it():
+    assert ids(NO_KERNEL + collect_env(gpu=RTX_5090))[0] == "torch-build-lacks-gpu-arch"
+    assert ids(collect_env() + NO_KERNEL)[0] == "extension-built-for-other-arch"
+
+
+def test_a_list_of_packages_is_no_clue():
+    error = "fatal error: cuda_runtime.h: No such file or directory\n"
+    assert ids(error + "[conda] Could not collect\n") == ids(error)
+
+
+def test_nothing_of_this_machine_is_used(cli):
+    (cli.folder / "log").write_text(smi() + "RuntimeError: No CUDA GPUs are available")
+    answer = cli.json("explain", "log")
+    assert answer["pasted"]["driver"]["version"] == "535.183.01" and not answer["pasted"]["toolkits"]
+    assert not any(cause["facts"] for cause in answer["causes"])
+
+
+def test_the_real_nvcc_and_its_banner_in_a_build(cli):
+    banner = cli.execute(real.wheel_root() / "bin/nvcc", "--version").stdout
+    assert ids(smi() + banner) == ["driver-too-old"]
+    assert read_pasted(f"running build_ext\n{banner}", shipped_tables()) is None
+
+
+def test_host_takes_pasted_output_as_a_target(cli):
+    (cli.folder / "smi.txt").write_text(smi(driver="580.65.06", cuda="13.0"))
+    plan = cli.json("plan", "--host", "smi.txt", "--for", "nvcc", "--toolkit", real.wheel_root())
+    assert (plan["target"]["driver"], plan["archs"], plan["consumers"]) == ("580.65.06", ["8.0+PTX"], {"nvcc": "ready"})
+
+
+def test_a_windows_report_gets_windows_advice():
+    for text in (collect_env("2.5.1+cpu", "None", os="Microsoft Windows 11 Pro"), smi(mode="WDDM") + NO_KERNEL):
+        causes = explain_text(text)
+        assert causes and not any(LINUX_WORDS.search(cause.fix) or cause.action.argv for cause in causes)
+
+
+def test_no_message_gets_a_linux_command_on_windows():
+    lines = re.findall(r"(?m)^[a-z-]+ \|~? (.*)$", Path(__file__).with_name("wordings.txt").read_text())
+    logs = [smi(mode="WDDM") + line.replace("\\n", "\n") for line in lines if "microsoft-standard" not in line]
+    assert [cause.fix for log in logs for cause in explain_text(log) if LINUX_WORDS.search(cause.fix)] == []
+    windows = load("explain/windows")
+    assert {*windows["never"], *windows["fixes"]} <= {id for signature in signatures() for id in signature.causes}
+
+
+def test_a_windows_log_is_not_judged_by_this_machine(cli):
+    log = 'File "C:\\Users\\u\\venv\\Lib\\cpp_extension.py"\nOSError: CUDA_HOME environment variable is not set.'
+    (cli.folder / "log").write_text(log)
+    first = cli.json("explain", "log")["causes"][0]
+    assert first["id"] == "nvcc-not-installed" and not first["facts"] and not LINUX_WORDS.search(first["fix"])
