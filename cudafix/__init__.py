@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cudafix.api.example import copy_example as copy_example
     from cudafix.api.explain import explain_log as explain_log, explain_text as explain_text
     from cudafix.api.inspect import inspect_binary as inspect_binary
+    from cudafix.api.install import InstallOptions as InstallOptions, install_packages as install_packages
     from cudafix.api.plan import make_plan as make_plan, probe_host as probe_host
     from cudafix.api.repair import undo_repair as undo_repair
     from cudafix.api.verify import verify_plan as verify_plan
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from cudafix.model.finding import Finding as Finding
     from cudafix.model.fix import Action as Action
     from cudafix.model.host import Host as Host
+    from cudafix.model.installation import Installation as Installation
     from cudafix.model.plan import Plan as Plan
     from cudafix.model.report import Check as Check, NodeReport as NodeReport, Report as Report
     from cudafix.verify import VerifyOptions as VerifyOptions
@@ -49,6 +51,7 @@ _EXPORTS = {
     "api.example": ("copy_example",),
     "api.explain": ("explain_log", "explain_text"),
     "api.inspect": ("inspect_binary",),
+    "api.install": ("InstallOptions", "install_packages"),
     "api.plan": ("make_plan", "probe_host"),
     "api.repair": ("undo_repair",),
     "api.verify": ("verify_plan",),
@@ -61,6 +64,7 @@ _EXPORTS = {
     "model.finding": ("Finding",),
     "model.fix": ("Action",),
     "model.host": ("Host",),
+    "model.installation": ("Installation",),
     "model.plan": ("Plan",),
     "model.report": ("Check", "NodeReport", "Report"),
     "verify": ("VerifyOptions",),

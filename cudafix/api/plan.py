@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from cudafix.api.request import probe_here, read_request, with_slurm_nodes
 from cudafix.inputs.options import Options
+from cudafix.model.cause import Cure
 from cudafix.model.host import Host
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.model.request import Request
 from cudafix.resolve import resolve
+from cudafix.state.cures import remembered_cure
 from cudafix.state.memory import recall
 
 Environment = Mapping[str, str]
@@ -26,15 +29,36 @@ class Planned:
     plan: Plan
 
 
-def plan_in_full(options: Options, env: Environment, host: Host | None = None) -> Planned:
+def plan_in_full(
+    options: Options, env: Environment, host: Host | None = None, *, amend: Callable[[Request], Request] | None = None
+) -> Planned:
+    """Plan for this machine, or from `host` alone. `amend` adds to the request what no option can say."""
     request, replayed = read_request(options, env), host is not None
+    if amend:
+        request = amend(request)
     if host is None:
         host = probe_here(options, request, env)
     if request.slurm:
         request = with_slurm_nodes(options, request, host, env, offline=replayed)
     if not replayed:
-        request = recall(request, host)
+        request = recall(_with_remembered_cure(request, host), host)
     return Planned(host, request, resolve(host, request))
+
+
+def _with_remembered_cure(request: Request, host: Host) -> Request:
+    """The request with what made a command pass in its folder. What it says itself comes first."""
+    cure = remembered_cure(request.home, host, working_folder(request))
+    if cure is None:
+        return request
+    forced = request.adjustments
+    return request.cured(cure.plus(Cure(std=forced.std, jobs=forced.jobs, toolkit=request.toolkit, gcc=request.gcc)))
+
+
+def working_folder(request: Request) -> str:
+    """The project's folder, else the current one."""
+    with contextlib.suppress(OSError):
+        return os.path.realpath(request.project.root if request.project else os.curdir)
+    return os.sep
 
 
 def probe_host(options: Options | None = None, *, env: Environment | None = None) -> Host:

@@ -20,7 +20,7 @@ from cudafix.model.json_records import SCHEMA
 from cudafix.system.templates import template_path
 
 # Each is the function of that name in the module of that name.
-_COMMANDS = ("plan", "emit", "verify", "apply", "run", "probe", "explain", "inspect", "example", "clean")
+_COMMANDS = ("plan", "emit", "verify", "apply", "install", "run", "probe", "explain", "inspect", "example", "clean")
 
 
 def _app(arguments: Sequence[str]) -> typer.Typer:

@@ -44,6 +44,18 @@ class Cure:
             if value:
                 yield from (flag, str(value))
 
+    def plus(self, later: Cure) -> Cure:
+        """Both cures together. Where they differ, the later one counts."""
+        return Cure(
+            self.force_arch or later.force_arch,
+            tuple(dict.fromkeys((*self.libraries, *later.libraries))),
+            later.std or self.std,
+            tuple(dict.fromkeys((*self.includes, *later.includes))),
+            later.jobs or self.jobs,
+            later.toolkit or self.toolkit,
+            later.gcc or self.gcc,
+        )
+
     def beyond(self, in_force: Cure) -> Cure | None:
         """What this adds to the flags in force; None if nothing."""
         fresh = Cure(

@@ -67,6 +67,8 @@ class TorchPin:
 @record
 class Project:
     root: str
+    uses_cuda: bool = False
+    """It compiles CUDA, or includes or links a CUDA library."""
     compiles_cuda: bool = False
     """It has CUDA sources, and its build is meant to compile them."""
     builds_with_torch: bool = False
@@ -85,6 +87,9 @@ class Project:
     unincluded: tuple[Unincluded, ...] = ()
     """Headers whose names it uses without including them."""
     variables: tuple[BuildVariable, ...] = ()
+    """Those that cudafix may set."""
+    reads: tuple[str, ...] = ()
+    """The names of all that its build reads."""
     cmake_switches: tuple[Mention, ...] = ()
     """CMake options that turn CUDA on, and are off by default."""
     uses_cmake: bool = False

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import field, replace
 
+from cudafix.model.cause import Cure
 from cudafix.model.cluster import Slurm
 from cudafix.model.driver import DriverLibrary, Gpu
 from cudafix.model.fix import Flags
@@ -86,3 +87,16 @@ class Request:
     settings: Settings = field(default_factory=Settings)
     flags: Flags = field(default_factory=dict)
     """This run's planning flags, which the commands of its fixes carry on."""
+
+    def cured(self, cure: Cure) -> Request:
+        """The request as it would be with the cure's flags added."""
+        forced = self.adjustments
+        includes = (*forced.includes, *cure.includes)
+        return replace(
+            self,
+            adjustments=replace(forced, std=cure.std or forced.std, includes=includes, jobs=cure.jobs or forced.jobs),
+            force_arch=self.force_arch or cure.force_arch,
+            libraries=(*self.libraries, *map(Need, cure.libraries)),
+            toolkit=cure.toolkit or self.toolkit,
+            gcc=cure.gcc or self.gcc,
+        )

@@ -35,16 +35,19 @@ def read_project(root: str) -> Project:
         # Many projects keep CMake files for their C++ users, which pip's build never reads.
         cmake, texts = {}, {**setup.texts, **metadata.texts}
 
-    variables = {found.name: found for found in (*cmake_variables(cmake), *setup.variables) if role_of(found.name)}
+    read = (*cmake_variables(cmake), *setup.variables)
+    variables = {found.name: found for found in read if role_of(found.name)}
     needs: dict[str, Need] = {}
     for need in (*linked_libraries(setup.texts | make), *cmake_libraries(cmake), *sources.libraries):
         needs.setdefault(need.name, need)
     # A binding may take its sources from the folders above it.
     has_cuda_sources = sources.has_cuda or any(re.search(r"\w\.cu\b", text) for text in setup.texts.values())
+    compiles_cuda = has_cuda_sources and any(map(names_cuda_compiler, texts.values()))
     own_pythons = (os.path.join(root, path) for path in _OWN_PYTHONS)
     return Project(
         root=root,
-        compiles_cuda=any(map(names_cuda_compiler, texts.values())) and has_cuda_sources,
+        uses_cuda=compiles_cuda or sources.includes_cuda or bool(needs),
+        compiles_cuda=compiles_cuda,
         builds_with_torch=setup.imports_torch or (sources.includes_torch and not setup.texts),
         is_python=bool(setup.texts) or metadata.is_buildable,
         build_requirements=(*metadata.build_requirements, *setup.requirements),
@@ -56,6 +59,7 @@ def read_project(root: str) -> Project:
         uses_cccl=sources.includes_cccl,
         unincluded=sources.unincluded,
         variables=tuple(variables.values()),
+        reads=tuple(sorted({found.name for found in read})),
         cmake_switches=cmake_switches(cmake),
         uses_cmake=bool(cmake),
         exact_cuda=setup.exact_cuda,

@@ -16,7 +16,7 @@ from cudafix.project.pins import torch_pin
 from cudafix.system.files import names_in
 
 _LISTS = re.compile(r"requirements.*\.(txt|in)|(environment|env|conda).*\.ya?ml")
-_SETUPTOOLS = ("setuptools>=40.8", "wheel")
+_SETUPTOOLS = ("setuptools>=40.8",)
 
 
 @record

@@ -26,6 +26,7 @@ _KINDS = {"ifdef": "if", "ifndef": "if", "endif": "end"}
 @record
 class Sources:
     has_cuda: bool
+    includes_cuda: bool
     includes_torch: bool
     includes_cccl: bool
     libraries: tuple[Need, ...]
@@ -51,6 +52,7 @@ def read_sources(root: str, paths: Sequence[str]) -> Sources:
                 needs.setdefault(name, Need(name, by=path))
     return Sources(
         has_cuda=any(path.endswith(".cu") for path in paths),
+        includes_cuda=any(header not in own and library_of_header(header) for header in includers),
         includes_torch=any(header.startswith(("torch/", "ATen/")) for header in includers),
         includes_cccl=any(header.startswith(("thrust/", "cub/")) for header in includers),
         libraries=tuple(needs.values()),

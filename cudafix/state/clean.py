@@ -48,6 +48,8 @@ KINDS = (
     Kind(folders.FOLDERS, _NAMED_BY_CONTENT, "all", "superseded; programs built under it may no longer start"),
     Kind(folders.WORKSPACES, _NAMED_BY_CONTENT, "all", "superseded; programs built with it may no longer start"),
     Kind(folders.CHANGES, "[0-9a-f]{16}", "all", "replaced packages; apply --undo-repair needs them"),
+    Kind(folders.WHEELS, r".+-0[0-9a-f]{12}_[0-9a-f]{8}-.+\.whl", "all", "built wheel; install would build it again"),
+    Kind(folders.CURES, _RECORD, "forget", "adjustments that made commands pass", as_one=True),
     Kind(folders.LOGS, _RUN, "always", "log of a failed check"),
     Kind(folders.DOWNLOADS, "pkgs|repodata", "always", "cache of downloads"),
     Kind(folders.MODULES, _RECORD, "always", "cache of what the modules give", as_one=True),

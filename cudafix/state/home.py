@@ -30,6 +30,9 @@ DOWNLOADS = "downloads"
 PROGRAMS = "bin"
 CHANGES = "changes"  # what each change to a Python's packages replaced
 LOCKS = "locks"
+WHEELS = "wheels"  # those that `install` built
+BUILDS = "builds"  # the source of each
+CURES = "cures"  # what made a command pass under `apply`
 WORK = "work"
 LOGS = "logs"
 

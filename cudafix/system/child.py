@@ -89,13 +89,14 @@ def run(
     except subprocess.TimeoutExpired:
         return Result(None, failure=f"it gave no answer in {timeout:g} s", timed_out=True)
     finally:
-        _reap(process)
+        reap(process)
     status = process.returncode
     failure = f"it was killed by a signal ({signal.strsignal(-status)})" if status < 0 else None
     return Result(status, os.fsdecode(stdout or b""), os.fsdecode(stderr or b""), failure)
 
 
-def _reap(process: subprocess.Popen[bytes]) -> None:
+def reap(process: subprocess.Popen[bytes]) -> None:
+    """End a child and all that it started."""
     _kill_group(process.pid)
     _running.discard(process.pid)
     for pipe in filter(None, (process.stdout, process.stderr)):

@@ -34,6 +34,13 @@ def read_or_empty(path: str, limit: int = 4 << 20) -> str:
         return ""
 
 
+def read_end(path: str, limit: int) -> str:
+    """The last `limit` bytes of a log of ours."""
+    with open(path, "rb") as file:
+        file.seek(max(0, os.path.getsize(path) - limit))
+        return file.read().decode(errors="replace")
+
+
 def is_program(path: str) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
 

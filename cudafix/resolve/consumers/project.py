@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudafix.model.finding import Objection
+from cudafix.model.finding import Finding, Objection
 from cudafix.model.project import Project
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, release, short
@@ -44,8 +44,8 @@ class _ProjectRules(Consumer):
             *steering.no_isolation(context, self.project),
         )
 
-    def diagnose(self, context: Context) -> tuple[()]:
-        return ()
+    def diagnose(self, context: Context) -> Iterator[Finding]:
+        return iter(())
 
 
 class _PlainProject(_ProjectRules, NvccConsumer):

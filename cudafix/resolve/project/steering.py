@@ -19,7 +19,7 @@ _JOBS = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
 def steering_names(project: Project | None) -> tuple[str, ...]:
     """The variables that the script may set for a build, beyond those that every snapshot records."""
     own = (variable.name for variable in (project.variables if project else ()))
-    return (*own, *_NO_ISOLATION, *_JOBS, "CMAKE_ARGS", "CUDAFIX_CXX_FLAGS")
+    return (*own, *_NO_ISOLATION, *_JOBS, "CMAKE_ARGS")
 
 
 def switches(context: Context, project: Project) -> Iterator[Assign]:

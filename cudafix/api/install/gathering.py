@@ -1,0 +1,145 @@
+"""Fill the stage with all that was asked for and all that it requires: ready-made where that fits, else built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from packaging.requirements import Requirement
+
+from cudafix.api.install.building import Built, build
+from cudafix.api.install.proof import unfitness
+from cudafix.api.install.session import Session
+from cudafix.api.plan import Planned, plan_in_full
+from cudafix.inputs.wanted import parse_wanted
+from cudafix.install.building.stage import applying
+from cudafix.install.wheels.installer import InstallerError
+from cudafix.model.change import name_in
+from cudafix.model.errors import CudafixError
+from cudafix.model.installation import Wanted
+
+
+@dataclass
+class Gatherer:
+    session: Session
+    planned: Planned
+    """The plan for the served Python as it is."""
+    with_dependencies: bool = True
+    built: list[Built] = field(default_factory=list)
+    ready_made: list[str] = field(default_factory=list)
+    """The names that were asked for and needed no build, whether or not they were there already."""
+
+    def gather(self, asked: Sequence[Wanted]) -> bool:
+        """Work through the list and then through what each build requires. False as soon as a build fails."""
+        waiting = [wanted for wanted in asked if self._applies(wanted)]
+        while waiting:
+            sources = self._stage_ready_made([wanted for wanted in waiting if wanted.kind in ("requirement", "wheel")])
+            sources += (wanted for wanted in waiting if wanted.kind in ("folder", "source"))
+            required: list[Requirement] = []
+            for wanted in sources:
+                self.built.append(made := build(self.session, wanted, f"{self.session.scratch}/build"))
+                if made.wheel is None:
+                    return False
+                required += applying(made.wheel.requires, self.session.python, wanted.extras)
+            waiting = list(self._unmet(required)) if self.with_dependencies else []
+        return True
+
+    def _applies(self, wanted: Wanted) -> bool:
+        session = self.session
+        if wanted.marker and not applying([f"any; {wanted.marker}"], session.python):
+            return False
+        if wanted.name and session.is_its_torch(wanted.name):
+            self._keep_torch(wanted.text)
+            return False
+        return True
+
+    def _keep_torch(self, asked: str) -> None:
+        session = self.session
+        torch = session.present.get("torch")
+        if torch and not (asked.startswith("torch") and session.is_met(Requirement(asked), session.present)):
+            session.reporter.warn(f"torch stays at {torch.version}, although {asked} is asked for")
+
+    def _unmet(self, required: Iterable[Requirement]) -> Iterable[Wanted]:
+        session = self.session
+        own = {made.wheel.name for made in self.built if made.wheel}
+        for requirement in required:
+            if session.is_its_torch(requirement.name):
+                self._keep_torch(f"torch{requirement.specifier}")
+            elif name_in(requirement.name) not in own and not session.is_met(requirement, session.present):
+                yield replace(parse_wanted(str(requirement), may_be_folder=False), listed_by="package")
+
+    def _stage_ready_made(self, asked: Sequence[Wanted]) -> list[Wanted]:
+        """Stage the wheels that there are for these, and give those that must be built."""
+        session = self.session
+        to_build = [
+            wanted
+            for wanted in asked
+            if wanted.kind == "requirement" and wanted.listed_by == "user" and session.builds(wanted)
+        ]
+        rest = [wanted for wanted in asked if wanted not in to_build]
+        try:
+            self._stage(rest)
+        except InstallerError:
+            without_wheel = [wanted for wanted in rest if wanted.kind == "requirement" and not self._has_wheel(wanted)]
+            if not without_wheel:
+                raise
+            to_build += without_wheel
+            self._stage(rest := [wanted for wanted in rest if wanted not in without_wheel])
+        unfit = self._unfit(rest)
+        self.ready_made += (
+            wanted.name for wanted in rest if wanted.name and wanted.listed_by != "package" and wanted not in unfit
+        )
+        return [*to_build, *unfit]
+
+    def _stage(self, asked: Sequence[Wanted]) -> None:
+        session = self.session
+        files = [wanted.text for wanted in asked if wanted.kind == "wheel"]
+        session.stage.add(files)
+        broken = {verdict.name for verdict in self.planned.plan.packages if verdict.lasting_faults}
+        anew = [
+            wanted.spelled
+            for wanted in asked
+            if wanted.kind == "requirement"
+            and (wanted.name in broken or not (self.with_dependencies or self._is_met(wanted)))
+        ]
+        releases = session.resolve(anew, alone=True) if anew else []
+        if self.with_dependencies and (unmet := [wanted.spelled for wanted in asked if not self._is_met(wanted)]):
+            releases += session.resolve(unmet)
+        staged = session.stage.packages
+        if new := {release.name: release.pin for release in releases if release.name not in staged}:
+            session.reporter.say(f"Fetching {', '.join(new)}")
+            session.stage.add(list(new.values()))
+
+    def _is_met(self, wanted: Wanted) -> bool:
+        return wanted.kind == "requirement" and self.session.is_met(Requirement(wanted.spelled), self.session.present)
+
+    def _has_wheel(self, wanted: Wanted) -> bool:
+        try:
+            return self._is_met(wanted) or bool(self.session.resolve([wanted.text], alone=True))
+        except InstallerError:
+            return False
+
+    def _unfit(self, asked: Sequence[Wanted]) -> list[Wanted]:
+        """Take off the stage those whose ready-made wheels do not fit, or that a file says to build."""
+        session = self.session
+        staged = [wanted for wanted in asked if wanted.name in session.stage.packages]
+        if not staged:
+            return []
+        if "torch" in session.stage.packages:
+            self.planned = plan_in_full(session.options, session.stage.before(session.env))
+        verdicts, unfit = session.verdicts(self.planned), []
+        for wanted in staged:
+            assert wanted.name
+            verdict = verdicts.get(wanted.name)
+            failure = unfitness(wanted.name, verdict)
+            if failure and (wanted.kind == "wheel" or wanted.name == "torch"):
+                raise CudafixError(f"nothing was installed: {failure.error}", failure.fix)
+            is_extension = (
+                verdict is not None and any(part.links_torch for part in verdict.parts) and wanted.name != "torch"
+            )
+            if failure or (is_extension and wanted.listed_by == "file" and session.builds(wanted)):
+                if failure:
+                    session.reporter.say(f"The ready-made wheel does not fit: {failure.error}")
+                session.stage.drop(wanted.name)
+                unfit.append(wanted)
+        return unfit

@@ -1,0 +1,30 @@
+"""Whether a package works: by its files first, and then by importing it and loading its GPU code."""
+
+from __future__ import annotations
+
+from cudafix.data.causes import cause_table
+from cudafix.model.fix import Action
+from cudafix.model.installation import Failure
+from cudafix.model.packages import PackageCheck, PackageVerdict
+
+# What it requires is put on the stage after it.
+_NOT_YET_KNOWN = ("package-dependency-missing", "package-shadowed")
+
+
+def unfitness(name: str, verdict: PackageVerdict | None, *, needs_gpu_code: bool = False) -> Failure | None:
+    """Why the files of a staged package show that it would not work on the target."""
+    if verdict and (faults := [fault for fault in verdict.lasting_faults if fault.cause not in _NOT_YET_KNOWN]):
+        return _failure(f"{name} {verdict.version} {faults[0].message}", faults[0].cause)
+    if needs_gpu_code and not (verdict and any(part.kernels for part in verdict.parts)):
+        return _failure(f"{name} has CUDA sources, and its wheel has no GPU code", "extension-built-without-cuda")
+    return None
+
+
+def failure_of(check: PackageCheck) -> Failure | None:
+    return _failure(check.error or "it does not import", check.cause, check.log) if check.status == "failed" else None
+
+
+def _failure(error: str, cause: str | None, log: str | None = None) -> Failure:
+    if cause is None:
+        return Failure(error, log=log)
+    return Failure(error, cause, cause_table()[cause].fix, Action("user"), log)

@@ -1,0 +1,103 @@
+"""What the steps of one `install` share: the served Python, its installer, and the stage."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from packaging.requirements import Requirement
+
+from cudafix.api.packages import judge_folder
+from cudafix.api.plan import Environment, Planned
+from cudafix.inputs.options import Options
+from cudafix.inputs.wanted import Wishlist
+from cudafix.install.building.stage import Stage
+from cudafix.install.wheels.contents import Package, packages_in
+from cudafix.install.wheels.installer import Installer, InstallerError, Release
+from cudafix.model.change import name_in
+from cudafix.model.installation import Wanted
+from cudafix.model.packages import PackageVerdict
+from cudafix.model.python import Python
+from cudafix.model.reporter import Reporter
+from cudafix.model.variables import command_paths
+from cudafix.system.files import is_program
+
+if TYPE_CHECKING:
+    from cudafix.api.pixi_wishes import Wishes
+
+
+@dataclass
+class Session:
+    options: Options
+    """With the served Python named."""
+    env: Environment
+    reporter: Reporter
+    home: str
+    installer: Installer
+    wishlist: Wishlist
+    wishes: Wishes | None = None
+    no_binary: bool = False
+    wheel_dir: str | None = None
+
+    @property
+    def python(self) -> Python:
+        return self.installer.python
+
+    @property
+    def scratch(self) -> str:
+        return self.installer.scratch
+
+    @cached_property
+    def stage(self) -> Stage:
+        """All that is to be installed."""
+        return Stage(self.installer, f"{self.scratch}/stage")
+
+    @cached_property
+    def installed(self) -> dict[str, Package]:
+        """What the served Python can import now; the first on its path of each name."""
+        return {package.name: package for package in reversed(packages_in([*self.python.sites, *self.installer.sites]))}
+
+    @property
+    def present(self) -> dict[str, Package]:
+        """What it would have with the stage installed."""
+        return self.installed | self.stage.packages
+
+    @property
+    def has_ninja(self) -> bool:
+        return bool(self.python.ninja) or any(map(is_program, command_paths("ninja", self.env)))
+
+    def builds(self, wanted: Wanted) -> bool:
+        """Whether the user wants this built, whatever wheels there are."""
+        return self.no_binary or not self.wishlist.no_binary.isdisjoint((":all:", wanted.name))
+
+    def is_its_torch(self, name: str) -> bool:
+        return name_in(name) == "torch" and (self.python.torch is not None or "torch" in self.stage.packages)
+
+    def is_met(self, requirement: Requirement, packages: Mapping[str, Package]) -> bool:
+        """Whether one of the packages meets it. Only the installer can tell that of extras."""
+        package = packages.get(name_in(requirement.name))
+        return bool(
+            package and not requirement.extras and requirement.specifier.contains(package.version, prereleases=True)
+        )
+
+    def is_new(self, release: Release, packages: Mapping[str, Package]) -> bool:
+        package = packages.get(release.name)
+        return package is None or package.version != release.version
+
+    def resolve(self, requirements: Sequence[str], *, alone: bool = False) -> list[Release]:
+        """The wheels that the requirements would bring, with torch and the stage held as they are."""
+        torch = self.present.get("torch")
+        hold = [line for line in self.wishlist.constraints if not (torch and name_in(line) == "torch")]
+        hold += (
+            f"{package.name}=={package.version}" for package in filter(None, (torch, *self.stage.packages.values()))
+        )
+        releases = self.installer.resolve(requirements, hold, alone=alone)
+        if self.python.torch and any(release.name == "torch" for release in releases):
+            raise InstallerError(f"cannot resolve {' '.join(requirements)} without replacing torch")
+        return releases
+
+    def verdicts(self, planned: Planned) -> dict[str, PackageVerdict]:
+        """What the files of the staged packages say of them."""
+        return {verdict.name: verdict for verdict in judge_folder(self.stage.site, planned, self.env)}

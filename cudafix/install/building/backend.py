@@ -1,0 +1,68 @@
+"""Call a project's build backend in the served Python, and follow it through the files."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMissing
+
+from cudafix.model.project import Project
+from cudafix.model.record import record
+from cudafix.model.reporter import Reporter
+from cudafix.system.watched import run_watched
+
+_SETUP_PY = "setuptools.build_meta:__legacy__"
+# ninja's and make's count, if there is one, and the file of a compiler's command or of CMake's message.
+_COMPILING = re.compile(r"(\[ *[\d/]+%?\] )?.*(?: -c |Building \w+ object )(?:\S*/)?([^/\s]+?\.(?:cu|c|cc|cpp|cxx))\b")
+
+
+class BackendError(Exception):
+    """The backend did not succeed; its log says why."""
+
+
+@record
+class Backend:
+    project: Project
+    folder: str
+    """Where it builds: a copy of the project, or for an editable install the project itself."""
+    python: str
+    env: Mapping[str, str]
+    log: str
+    reporter: Reporter
+    editable: bool = False
+
+    def requirements(self) -> list[str]:
+        """What the backend needs beyond what the project declares."""
+        with self._hooks() as hooks:
+            return list(
+                hooks.get_requires_for_build_editable() if self.editable else hooks.get_requires_for_build_wheel()
+            )
+
+    def build(self, destination: str) -> str:
+        """Build the wheel in a folder, and return its path."""
+        with self._hooks() as hooks:
+            name = hooks.build_editable(destination) if self.editable else hooks.build_wheel(destination)
+        return os.path.join(destination, name)
+
+    @contextmanager
+    def _hooks(self) -> Iterator[BuildBackendHookCaller]:
+        backend, paths = self.project.backend or _SETUP_PY, list(self.project.backend_path)
+        try:
+            yield BuildBackendHookCaller(self.folder, backend, paths, self._run, self.python)
+        except (BackendUnavailable, HookMissing, ValueError) as error:
+            with open(self.log, "a", encoding="utf-8") as log:
+                log.write(
+                    f"error: the build backend {backend} cannot be used: {error}\n{getattr(error, 'traceback', '')}"
+                )
+            raise BackendError from None
+
+    def _run(self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
+        if not run_watched(cmd, {**self.env, **(extra_environ or {})}, cwd or self.folder, self.log, self._follow).ok:
+            raise BackendError
+
+    def _follow(self, line: str) -> None:
+        if compiling := _COMPILING.match(line):
+            self.reporter.say(f"  {compiling[1] or ''}{compiling[2]}")

@@ -1,0 +1,26 @@
+"""Take a source tree from pip or uv at the moment that they would first run its code.
+
+Python imports this file as it starts. Neither installer can otherwise fetch a source without running it.
+"""
+
+import os
+import shutil
+
+
+def take_source() -> None:
+    destination, scratch = os.environ["CUDAFIX_SOURCE"], os.path.realpath(os.environ["TMPDIR"])
+    project = os.getcwd()
+    if not (project.startswith(scratch + "/") and {"setup.py", "pyproject.toml"} & set(os.listdir(project))):
+        return
+    # A project in a subdirectory of a repository may need the rest of it.
+    tree = project
+    while tree != scratch and not os.path.exists(os.path.join(tree, ".git")):
+        tree = os.path.dirname(tree)
+    tree = project if tree == scratch else tree
+    if not os.path.exists(destination):
+        shutil.copytree(tree, os.path.join(destination, "tree"), symlinks=True, copy_function=os.link)
+        os.symlink(os.path.join("tree", os.path.relpath(project, tree)), os.path.join(destination, "project"))
+    os._exit(1)
+
+
+take_source()
