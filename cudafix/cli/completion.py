@@ -21,6 +21,12 @@ def consumers() -> list[str]:
     return list(CONSUMER_NAMES)
 
 
+def libraries() -> list[str]:
+    from cudafix.data.libraries import ASKABLE
+
+    return list(ASKABLE)
+
+
 def gpus() -> list[str]:
     from cudafix.data.tables import shipped_tables
 

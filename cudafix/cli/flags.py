@@ -15,7 +15,12 @@ from cudafix.inputs.options import FLAGS, Options
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 
 
-_COMPLETIONS = {"--for": completion.consumers, "--gpu": completion.gpus, "--partition": completion.partitions}
+_COMPLETIONS = {
+    "--for": completion.consumers,
+    "--lib": completion.libraries,
+    "--gpu": completion.gpus,
+    "--partition": completion.partitions,
+}
 _LARGEST_COUNT = 86400
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -13,6 +14,8 @@ from cudafix.model.environment import Insert, Prepend, Remove, path_entries
 from cudafix.model.finding import Block, Finding
 from cudafix.model.fix import APPLY_REPAIR, SOURCE_THE_SCRIPT, VERIFY, Fix, pasteable
 from cudafix.model.plan import Plan, Target
+
+_WIDEST_NAMES = 44
 
 
 def plan_lines(plan: Plan, options: Options, *, why: bool = False) -> Iterator[str]:
@@ -104,7 +107,11 @@ def _changes(plan: Plan) -> list[tuple[str, str]]:
     by_value: dict[str | None, list[str]] = {}
     for name in (name for name in plan.changes if not edits[name]):
         by_value.setdefault(plan.env[name], []).append(name)
-    rows = [(" ".join(names), "unset" if value is None else f"= {value}") for value, names in by_value.items()]
+    rows = [
+        (line, "unset" if value is None else f"= {value}")
+        for value, names in by_value.items()
+        for line in textwrap.wrap(" ".join(names), _WIDEST_NAMES, break_long_words=False)
+    ]
     return rows + [(name, edit) for name, found in edits.items() for edit in found]
 
 

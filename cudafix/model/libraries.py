@@ -85,6 +85,10 @@ class LibraryCopy:
     """The CUDA major or release that it was built for, if its files say."""
     found_by: str = ""
     """The variable that names it, or the modules that give it."""
+    glibcxx: int | None = None
+    """The N of the oldest libstdc++.so.6.0.N that it loads with."""
+    libstdcxx: Library | None = None
+    """The one that was installed beside it, as conda does."""
 
 
 @record

@@ -15,7 +15,7 @@ from cudafix.model.python import Python
 from cudafix.model.record import record
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major
-from cudafix.probe.libraries import chunks, list_folder, with_versions
+from cudafix.probe.libraries import chunks, library_at, list_folder, with_versions
 from cudafix.probe.locations import matching
 from cudafix.probe.toolkits import headers_release
 from cudafix.system.files import read_or_empty
@@ -25,6 +25,14 @@ _SEARCH_PATHS = (*variables.INCLUDE_VARIABLES, "LIBRARY_PATH", "LD_LIBRARY_PATH"
 # One pattern each, as a pattern with a fixed start is searched many times faster.
 _NAMES_CUDA = tuple(re.compile(start + rb"(1\d)\b") for start in (rb"libcublas\.so\.", rb"\+cuda", rb"tools, release "))
 _MEGABYTES_READ = 8
+# From the ABI history in GCC's manual. Every system that cudafix serves has the earlier ones.
+_FIRST_WITH_CXXABI = {
+    "CXXABI_1.3.11": 23,
+    "CXXABI_1.3.12": 26,
+    "CXXABI_1.3.13": 29,
+    "CXXABI_1.3.14": 31,
+    "CXXABI_1.3.15": 33,
+}
 
 
 @record
@@ -120,6 +128,8 @@ def _copy(library: CudaLibrary, place: Place, include: Listing, folders: Sequenc
         header_version=declared,
         cuda=_built_for(library, lib) if library.ships_with == "nothing" else headers_release(include.path),
         found_by=place.found_by,
+        glibcxx=_glibcxx_needed(f"{lib.path}/{main}") if main else None,
+        libstdcxx=library_at(f"{lib.path}/libstdc++.so.6") if main and place.source != "system" else None,
     )
 
 
@@ -147,6 +157,20 @@ def _built_for(library: CudaLibrary, lib: Listing) -> str | None:
                 if found := pattern.search(chunk):
                     return found[1].decode()
     return None
+
+
+def _glibcxx_needed(path: str) -> int | None:
+    """The N of the libstdc++.so.6.0.N that first had all the symbol versions that a library asks for."""
+    from cudafix.binary.elf import read_elf
+    from cudafix.binary.gpu_code import with_file
+    from cudafix.binary.spans import Malformed
+
+    try:
+        asked = with_file(path, read_elf).linking.libstdcxx_versions
+    except (OSError, Malformed):
+        return None
+    own_numbers = (int(found[1]) for name in asked if (found := re.fullmatch(r"GLIBCXX_3\.4\.(\d+)", name)))
+    return max((*own_numbers, *(_FIRST_WITH_CXXABI.get(name, 0) for name in asked)), default=None)
 
 
 def toolkit_stubs(toolkits: Iterable[Toolkit]) -> tuple[str, ...]:

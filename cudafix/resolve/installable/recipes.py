@@ -21,6 +21,7 @@ from cudafix.resolve.choose.search import (
 )
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import CONSUMERS, in_scope
+from cudafix.resolve.consumers.library import LibraryConsumer
 from cudafix.resolve.consumers.nvcc import NvccConsumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.forward_compat import compat_offer, package_for_ptx
@@ -30,6 +31,7 @@ from cudafix.resolve.installable.recipe_parts import PLATFORMS, bare, with_compi
 from cudafix.resolve.installable.toolkit_packages import nvidia_channel
 from cudafix.resolve.rules.archs import sm_names
 from cudafix.resolve.rules.driver import driver_obstacle
+from cudafix.resolve.rules.libraries import needs_of
 
 
 def recipes(
@@ -72,7 +74,8 @@ def _compatible(context: Context, consumers: Sequence[Consumer]) -> list[Consume
     kept: list[Consumer] = [NvccConsumer()]
     for consumer in consumers:
         wider = [*kept, consumer]
-        if consumer.builds or offers(context, wider) or not offers(context, kept):
+        is_binding = consumer.builds and not isinstance(consumer, LibraryConsumer)
+        if is_binding or offers(context, wider) or not offers(context, kept):
             kept = wider
     return kept
 
@@ -102,7 +105,8 @@ def _with_compat(recipe: Recipe, package: DriverLibrary) -> Recipe:
 
 
 def _whole_environments(context: Context, frameworks: Sequence[Framework]) -> list[Recipe]:
-    driver_cuda, offered = context.target.cuda, installable_toolkits(context, [NvccConsumer()])
+    builders = [NvccConsumer(), *map(LibraryConsumer, needs_of(context))]
+    driver_cuda, offered = context.target.cuda, installable_toolkits(context, builders)
     if any(framework.needs_ptx for framework in frameworks):
         offered = [
             pair for pair in offered if driver_cuda is None or context.tables.reads_ptx(driver_cuda, pair[0].version)

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from cudafix.data.libraries import ASKABLE, LIBRARIES, CudaLibrary, headers_of
-from cudafix.model.libraries import LibraryCopy, Listing, Need, stem
-from cudafix.model.toolchain import Toolkit
+from cudafix.model.libraries import Library, LibraryCopy, Listing, Need, stem
+from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import major
 from cudafix.resolve.context import Context
+from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.libraries import (
     best_copy,
     copies,
@@ -65,6 +66,15 @@ def _lies_in(copy: LibraryCopy, own: LibraryCopy) -> bool:
     """Whether the toolkit's own folders already show all of this copy."""
     is_toolkits = copy.source == "toolkit" and set(copy.include.names) <= set(own.include.names)
     return is_toolkits or not (copy.include.names or copy.lib.names)
+
+
+def lent_libstdcxx(context: Context, toolkit: Toolkit, compiler: Compiler | None) -> Library | None:
+    """The libstdc++ that a lent library needs, if the compiler links or a machine loads one that is too old for it."""
+    copy = max(lent_copies(context, toolkit), key=lambda copy: copy.glibcxx or 0, default=None)
+    if not (copy and copy.glibcxx and compiler):
+        return None
+    links = (libstdcxx.glibcxx(compiler.libstdcxx) or copy.glibcxx) >= copy.glibcxx
+    return None if links and libstdcxx.systems_have(context, copy.glibcxx) else libstdcxx.enough_for(context, copy)
 
 
 def include_folders(context: Context, toolkit: Toolkit) -> list[Listing]:

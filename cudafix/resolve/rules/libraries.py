@@ -12,6 +12,7 @@ from cudafix.model.libraries import LibraryCopy, Listing, Need, Source
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, release, short, version
 from cudafix.resolve.context import Context
+from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import sm_names
 from cudafix.resolve.rules.eligibility import nodes_to_check
 
@@ -93,6 +94,8 @@ def copy_objection(context: Context, toolkit: Toolkit, need: Need, copy: Library
         return Objection("completeness", MISSING, reason)
     if reason := _misfit(library, toolkit, need, copy) or _unserved_gpus(context, library, copy):
         return Objection("library", MISSING, reason)
+    if copy.glibcxx and not (libstdcxx.systems_have(context, copy.glibcxx) or libstdcxx.enough_for(context, copy)):
+        return Objection("libstdc++", "libstdcxx-too-old", f"needs libstdc++.so.6.0.{copy.glibcxx} or newer")
     if copy.source in ("toolkit", "wheel"):
         return None
     for node in nodes_to_check(context, copy.prefix):

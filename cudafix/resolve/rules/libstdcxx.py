@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cudafix.data import fact
-from cudafix.model.libraries import Library
+from cudafix.model.libraries import Library, LibraryCopy
 from cudafix.model.toolchain import Compiler
 from cudafix.model.versions import version
 from cudafix.resolve.context import Context
@@ -38,6 +38,18 @@ def shortfall(library: Library, compiler: Compiler) -> str:
 def loaded_by_python(context: Context) -> Library | None:
     own = context.python.own_libstdcxx if context.python else None
     return own or context.host.loader.find(NAME, context.env)
+
+
+def systems_have(context: Context, level: int) -> bool:
+    """Whether no machine in the plan is known to have a system's copy that ends before GLIBCXX_3.4.`level`."""
+    machines = (context.host, *(node.host for node in context.request.nodes))
+    return all((glibcxx(machine.loader.from_system(NAME)) or level) >= level for machine in machines)
+
+
+def enough_for(context: Context, copy: LibraryCopy) -> Library | None:
+    """A libstdc++ that a CUDA library loads with: the one beside it, or else a compiler's."""
+    found = filter(None, (copy.libstdcxx, *(compiler.libstdcxx for compiler in context.host.compilers)))
+    return next((library for library in found if (glibcxx(library) or 0) >= (copy.glibcxx or 0)), None)
 
 
 def replacement(context: Context, compiler: Compiler) -> Library | None:

@@ -19,7 +19,7 @@ from cudafix.resolve.rules.python_parts import unseen_python_headers
 from cudafix.resolve.script.adjustments import adjust_builds
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.folders import generated_folder, unusable_character
-from cudafix.resolve.script.libraries import set_library_paths
+from cudafix.resolve.script.libraries import configure_libraries
 from cudafix.resolve.script.runtime import runtime_links
 from cudafix.resolve.script.view import forbidden_characters, make_view, view_reason
 
@@ -37,8 +37,6 @@ def compose_script(context: Context, selection: Selection) -> Draft:
     if selection.toolkit:
         _set_toolkit(context, selection, selection.toolkit, draft)
         _set_archs(context, selection, selection.toolkit, draft)
-        if any(consumer.builds for consumer in selection.consumers):
-            set_library_paths(context, selection.toolkit, draft)
     else:
         draft.leave("nothing that is ready needs a toolkit", *_TOOLKIT_VARIABLES, *_ARCH_VARIABLES)
     if selection.compiler:
@@ -51,6 +49,7 @@ def compose_script(context: Context, selection: Selection) -> Draft:
     draft.runtime = curing_links(context) | draft.runtime
     for consumer in selection.consumers:
         consumer.configure(context, selection, draft)
+    configure_libraries(context, selection, draft)
     adjust_builds(context, selection, draft)
     for consumer in CONSUMERS:
         if not consumer.is_installed(context):

@@ -12,15 +12,32 @@ from cudafix.model.libraries import Listing
 from cudafix.model.plan import LINK_STUB, Folder, GeneratedFile
 from cudafix.model.toolchain import Toolkit
 from cudafix.resolve.context import Context
-from cudafix.resolve.rules.lending import include_folders, lent_copies
+from cudafix.resolve.records import Selection
+from cudafix.resolve.rules import libstdcxx
+from cudafix.resolve.rules.lending import include_folders, lent_copies, lent_libstdcxx
 from cudafix.resolve.rules.libraries import best_copy, needs_of
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.folders import generated_folder
 
 
-def set_library_paths(context: Context, toolkit: Toolkit, draft: Draft) -> None:
-    home = draft.cuda_home
-    assert home is not None
+def configure_libraries(context: Context, selection: Selection, draft: Draft) -> None:
+    toolkit, compiler, home = selection.toolkit, selection.compiler, draft.cuda_home
+    if not (toolkit and compiler and home and any(consumer.builds for consumer in selection.consumers)):
+        return
+    _set_search_paths(context, toolkit, home, draft)
+    _point_at_separate_libraries(context, toolkit, home, draft)
+    if newer := lent_libstdcxx(context, toolkit, compiler):
+        # Never an older one than programs get now, or than the compiler's own output needs.
+        rivals = (
+            newer,
+            context.host.loader.find(libstdcxx.NAME, context.env),
+            libstdcxx.replacement(context, compiler),
+        )
+        newest = max(filter(None, rivals), key=lambda library: libstdcxx.glibcxx(library) or 0)
+        draft.runtime[libstdcxx.NAME] = newest.path
+
+
+def _set_search_paths(context: Context, toolkit: Toolkit, home: str, draft: Draft) -> None:
     why = "so that plain g++ finds CUDA's headers and libraries"
     stubs = toolkit.stubs if _own_stub(context, toolkit, "libcuda.so") else None
     if made := stub_folder(context, toolkit):
@@ -36,7 +53,6 @@ def set_library_paths(context: Context, toolkit: Toolkit, draft: Draft) -> None:
     if any("cccl" in folder.names for folder in include_folders(context, toolkit)):
         # A system path, as nvcc makes it, so that a project's own Thrust still comes first.
         draft.settings.append(Insert("CPLUS_INCLUDE_PATH", f"{home}/include/cccl", "Thrust and CUB, for host code"))
-    _point_at_separate_libraries(context, toolkit, home, draft)
 
 
 def _point_at_separate_libraries(context: Context, toolkit: Toolkit, home: str, draft: Draft) -> None:
