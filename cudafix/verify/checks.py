@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cudafix.data.frameworks import FRAMEWORKS
+from cudafix.data.libraries import ASKABLE, LIBRARIES, CudaLibrary
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
 
@@ -20,9 +21,12 @@ class CheckSpec:
     builds_without_gpu: bool = True
     fails_with: str | None = None
     """The check of a package that it imports, whose failure explains its own."""
+    library: CudaLibrary | None = None
 
     @property
     def program(self) -> str:
+        if self.library:
+            return "check_library.py"
         return f"check_{self.name.replace('-', '_').replace('.', '_')}.py"
 
     def memory(self, deep: bool) -> float:
@@ -38,8 +42,11 @@ _FRAMEWORK_CHECKS = tuple(
     for row in FRAMEWORKS.values()
     for name, fields in row.checks.items()
 )
+_LIBRARY_CHECKS = tuple(
+    CheckSpec(name, name, gigabytes=0.5, in_served_python=False, library=LIBRARIES[name]) for name in ASKABLE
+)
 # The heaviest first, as it is also the slowest and must never start last.
-CHECKS = tuple(sorted((*_FRAMEWORK_CHECKS, *_NVCC_CHECKS), key=lambda spec: -spec.memory(deep=True)))
+CHECKS = tuple(sorted((*_FRAMEWORK_CHECKS, *_NVCC_CHECKS, *_LIBRARY_CHECKS), key=lambda spec: -spec.memory(deep=True)))
 
 
 def checks_for(plan: Plan, *, deep: bool, on_gpu: bool) -> list[CheckSpec]:
@@ -49,6 +56,8 @@ def checks_for(plan: Plan, *, deep: bool, on_gpu: bool) -> list[CheckSpec]:
 
 def why_only_built(spec: CheckSpec, plan: Plan) -> str | None:
     """Why the check cannot be run even with a GPU, or None if it can."""
+    if spec.library and spec.library.check_answer is None:
+        return f"cudafix only links {spec.library.label}, and has no call into it"
     torch = plan.python.torch if plan.python else None
     has_torch = torch and torch.cuda and plan.consumers.get("torch") != "blocked"
     return "Triton launches kernels through a working CUDA torch" if spec.runs_through_torch and not has_torch else None

@@ -17,6 +17,8 @@ from cudafix.model.report import Check
 from cudafix.system.child import Result
 from cudafix.system.files import read_or_empty
 from cudafix.verify import reference
+from cudafix.verify.checks import CheckSpec
+from cudafix.verify.libraries import wrong_answer
 
 Diagnose = Callable[[str], Sequence[Cause]]
 _OTHER_LIBRARIES = ("libcuda", "libstdc++", "libnvidia-ptxjitcompiler")
@@ -32,22 +34,27 @@ class Skipped:
 
 
 def judge(
-    name: str, folder: str, log: str, result: Result, sizes: Sequence[int], diagnose: Diagnose
+    spec: CheckSpec, folder: str, log: str, result: Result, sizes: Sequence[int], diagnose: Diagnose
 ) -> Check | Skipped:
     """The result of one check, from its report, its log and the numbers that it wrote."""
     try:
         report = json.loads(read_or_empty(os.path.join(folder, "report.json")))
     except ValueError:
         report = {}
-    check = Check(name, "failed", loaded=_loaded(report.get("mapped", ())), tools=report.get("tools", {}), log=log)
+    check = Check(spec.name, "failed", loaded=_loaded(report.get("mapped", ())), tools=report.get("tools", {}), log=log)
     if report.get("skipped"):
-        return Skipped(name, report["skipped"])
+        return Skipped(spec.name, report["skipped"])
     if result.timed_out:
         fix = "Run it again when the machine is less busy, or raise --timeout."
         return replace(check, error=result.failure, cause="check-timed-out", fix=fix)
     if not (result.ok and report.get("finished")):
         return _explained(check, read_or_empty(log), result, report.get("stage"), diagnose)
-    return _compared(check, folder, sizes) if sizes else replace(check, status="built", log=None)
+    if not sizes:
+        return replace(check, status="built", log=None)
+    if spec.library is None:
+        return _compared(check, folder, sizes)
+    error = wrong_answer(spec.library, folder)
+    return _wrong(check, error) if error else replace(check, status="ran", log=None)
 
 
 def _loaded(mapped: Sequence[str]) -> dict[str, str]:
@@ -81,8 +88,12 @@ def _compared(check: Check, folder: str, sizes: Sequence[int]) -> Check:
         if wrong := sum(error >= reference.TOLERANCE for error in errors):
             how = f"relative error up to {worst:.2g}" if math.isfinite(worst) else "NaN or missing values"
             error = f"{wrong} of {size} bodies differ from the float64 reference ({how})"
-            return replace(check, error=error, cause="wrong-result", fix="Do not trust this toolchain or GPU.")
+            return _wrong(check, error)
     return replace(check, status="ran", relative_error=worst, log=None)
+
+
+def _wrong(check: Check, error: str) -> Check:
+    return replace(check, error=error, cause="wrong-result", fix="Do not trust this toolchain or GPU.")
 
 
 def _bytes_of(path: str) -> bytes:

@@ -19,6 +19,7 @@ from cudafix.verify import reference
 from cudafix.verify.checks import CheckSpec, why_only_built
 from cudafix.verify.coverage import Coverage
 from cudafix.verify.judge import Diagnose, Skipped, judge
+from cudafix.verify.libraries import job_settings
 from cudafix.verify.resources import usable_cpus, usable_gigabytes
 from cudafix.verify.scratch import Scratch
 
@@ -89,18 +90,19 @@ class Runner:
         timeout = self.options.timeout or (DEEP_TIMEOUT if self.options.deep else DEFAULT_TIMEOUT)
         env = {**env, **dict.fromkeys(_CACHES, os.path.join(folder, "cache")), **_FIXED}
         with writing(log), open(log, "wb") as output:
-            command = [python, os.path.join(self.space.sources, spec.program), self._write_job(folder, sizes)]
+            command = [python, os.path.join(self.space.sources, spec.program), self._write_job(spec, folder, sizes)]
             result = child.run(self.under_script(command), env, timeout, cwd=folder, log=output)
-        check = judge(spec.name, folder, log, result, sizes, self.diagnose)
+        check = judge(spec, folder, log, result, sizes, self.diagnose)
         if isinstance(check, Skipped) or check.log is None:
             os.unlink(log)
         return check
 
-    def _write_job(self, folder: str, sizes: Sequence[int]) -> str:
+    def _write_job(self, spec: CheckSpec, folder: str, sizes: Sequence[int]) -> str:
         exclusive = any(gpu.compute_mode == "exclusive" for gpu in self.host.driver.usable_gpus)
         job = {
             "inputs": self.space.folder,
             "sizes": sizes,
+            "library": spec.library and job_settings(spec.library),
             "softening_squared": reference.SOFTENING_SQUARED,
             "deep": self.options.deep,
             "sms": self.plan.target.sms or [_ANY_GPU],
