@@ -1,7 +1,5 @@
 """cudafix install"""
 
-from __future__ import annotations
-
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
