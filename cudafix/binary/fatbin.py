@@ -62,11 +62,13 @@ def _entries(container: Span) -> Iterator[Code]:
             raise Malformed(f"is damaged: it claims code for architecture {sm}")
         suffix = "a" if flags & _EXACT else "f" if flags & _FAMILY else ""
         size = unpacked if flags & (_LZ4 | _ZSTD) else size
+        zstd = bool(flags & _ZSTD)
         if kind == _PTX:
-            yield Code("ptx", sm, suffix, (major, minor), empty=size <= _LARGEST_EMPTY_PTX)
+            yield Code("ptx", sm, suffix, (major, minor), empty=size <= _LARGEST_EMPTY_PTX, zstd=zstd)
         elif kind == _CUBIN:
-            start = b"" if flags & _ZSTD else payload.head(_LARGEST_SEARCHED if size <= _LARGEST_SEARCHED else 64)
-            yield Code("cubin", sm, suffix, cuda_major=_cuda_major(start, minor, sm), empty=_is_empty(start, size))
+            start = b"" if zstd else payload.head(_LARGEST_SEARCHED if size <= _LARGEST_SEARCHED else 64)
+            made_with, empty = _cuda_major(start, minor, sm), _is_empty(start, size)
+            yield Code("cubin", sm, suffix, cuda_major=made_with, empty=empty, zstd=zstd, release=_release(start))
         elif kind == _LTO:
             yield Code("lto", sm, suffix)
     raise Malformed(f"has more than {_MOST_ENTRIES} architectures in one fat binary, which is the limit")
@@ -78,6 +80,12 @@ def _is_empty(start: bytes, size: int) -> bool:
         return size <= _LARGEST_EMPTY_CUBIN
     # Every function has a .text section, and LZ4 leaves the first mention of a word as it is.
     return size <= _LARGEST_SEARCHED and b"text" not in start
+
+
+def _release(start: bytes) -> str | None:
+    """The release in ptxas's note, which the new ABI keeps near the start of a cubin."""
+    found = re.search(rb"Cuda compilation tools, release (\d\d\.\d+),", start)
+    return found[1].decode() if found else None
 
 
 def _cuda_major(start: bytes, abi: int, sm: int) -> int | None:
@@ -102,7 +110,7 @@ def read_cubin(file: Span) -> Unit:
     if sm < 10:
         raise Malformed(f"is damaged: it claims code for architecture {sm}")
     empty = len(start) == file.size and b".text." not in start
-    return (Code("cubin", sm, suffix, cuda_major=_cuda_major(header, abi, sm), empty=empty),)
+    return (Code("cubin", sm, suffix, cuda_major=_cuda_major(header, abi, sm), empty=empty, release=_release(start)),)
 
 
 def read_ptx(start: bytes) -> Unit | None:

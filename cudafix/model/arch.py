@@ -7,9 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated
 
+from cudafix.model.versions import release
+
 _SPELLING = re.compile(r"(?:sm|compute|cc)?[ _-]?(\d{1,2})[._]?(\d)([af]?)")
 # Jetson GPUs share a major with desktop parts, but not their machine code.
-_TEGRA = frozenset({53, 62, 72, 87, 101})
+TEGRA = frozenset({53, 62, 72, 87, 101})
+ORIN, ORIN_UNIFIED = 87, "13.2"
+"""From this CUDA release on, Orin runs the cubins of the other Ampere GPUs."""
 
 
 @dataclass(frozen=True, order=True)
@@ -59,8 +63,11 @@ class Arch:
     def with_ptx(self, ptx: bool) -> Arch:
         return replace(self, ptx=ptx)
 
-    def cubin_runs_on(self, sm: int) -> bool:
-        if self.suffix == "a" or sm in _TEGRA or self.sm in _TEGRA:
+    def cubin_runs_on(self, sm: int, cuda: str | None = None) -> bool:
+        """Whether the GPU runs this cubin. `cuda` is the release that built it, where that is known."""
+        if sm == ORIN and cuda and release(cuda) >= release(ORIN_UNIFIED):
+            return self.cubin and self._same_family(sm)
+        if self.suffix == "a" or sm in TEGRA or self.sm in TEGRA:
             return self.cubin and sm == self.sm
         return self.cubin and self._same_family(sm)
 

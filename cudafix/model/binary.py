@@ -33,6 +33,10 @@ class Code:
     """Of the toolkit that made a cubin, where it says so."""
     empty: bool = False
     """It holds no function, like the cubin that nvcc adds when it links."""
+    zstd: bool = False
+    """It is packed as --compress-mode packs, which old drivers cannot undo."""
+    release: str | None = None
+    """Of the toolkit that made a cubin, where its note is within reach."""
 
     @property
     def arch(self) -> Arch:

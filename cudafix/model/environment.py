@@ -97,7 +97,7 @@ Edit = Assign | Prepend | Insert | Remove | HostCompilerFlag | DropFlag
 
 
 def path_entries(env: Mapping[str, str], name: str) -> list[str]:
-    return _split(env.get(name))
+    return _split(_with_colons(name, env.get(name)))
 
 
 def split_host_compiler(flags: str) -> tuple[str | None, list[str]]:
@@ -158,6 +158,11 @@ def users_own(env: Mapping[str, str]) -> dict[str, str]:
     return after_undoing(env)
 
 
+def _with_colons(name: str, value: str | None) -> str | None:
+    """The value with one kind of separator. The loader also splits LD_LIBRARY_PATH at semicolons."""
+    return value.replace(";", ":") if value and name == "LD_LIBRARY_PATH" else value
+
+
 def _split(value: str | None) -> list[str]:
     return value.split(":") if value else []
 
@@ -180,7 +185,7 @@ def _new_value(setting: Edit, value: str | None) -> str | None:
     if isinstance(setting, DropFlag):
         other = f" {setting.substitute}" if setting.substitute else ""
         return value and re.sub(f" {re.escape(setting.flag)}(?= )", lambda _: other, f" {value} ")[1:-1]
-    entries = _split(value)
+    entries = _split(_with_colons(setting.name, value))
     if isinstance(setting, Prepend):
         return ":".join([setting.entry, *(entry for entry in entries if entry != setting.entry)])
     if isinstance(setting, Insert):

@@ -12,8 +12,10 @@ from cudafix.binary.gpu_code import Contents
 from cudafix.data.libraries import is_cuda_library
 from cudafix.model import variables
 from cudafix.model.binary import Binary, Need
+from cudafix.model.environment import path_entries
 from cudafix.model.host import Host
 from cudafix.probe.libraries import chunks
+from cudafix.probe.search_folders import search_folders
 
 LIBSTDCXX = "libstdc++.so.6"
 _MOST_FOLDERS = 200
@@ -49,10 +51,12 @@ def _is_extension(binary: Binary) -> bool:
 
 
 def _locate(name: str, binary: Binary, host: Host, in_python: bool) -> str | None:
-    linking, origin = binary.linking, os.path.dirname(os.path.realpath(binary.path))
-    own = [entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for entry in linking.runpath or linking.rpath]
-    own = list(filter(os.path.isabs, own))[:_MOST_FOLDERS]
-    on_path = variables.absolute_entries(host.env, "LD_LIBRARY_PATH")
+    linking = binary.linking
+    # A program's $ORIGIN is where its file really lies. A library's is the folder that it was asked for in.
+    is_library = ".so" in os.path.basename(binary.path)
+    origin = os.path.dirname(os.path.abspath(binary.path) if is_library else os.path.realpath(binary.path))
+    own = search_folders((linking.runpath or linking.rpath)[:_MOST_FOLDERS], origin)
+    on_path = search_folders(path_entries(host.env, "LD_LIBRARY_PATH"), origin)
     # RPATH outranks LD_LIBRARY_PATH; RUNPATH, which replaces it, does not.
     folders = [*on_path, *own] if linking.runpath else [*own, *on_path]
     if in_python and host.python:

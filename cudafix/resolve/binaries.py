@@ -8,15 +8,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from cudafix.data import fact
 from cudafix.data.libraries import is_cuda_library
 from cudafix.data.tables import Tables
-from cudafix.model.arch import Arch
+from cudafix.model.arch import ORIN, ORIN_UNIFIED, Arch
 from cudafix.model.binary import Binary, Code, GpuVerdict, Judged, Problem, Unit
 from cudafix.model.fix import SOURCE_THE_SCRIPT, Action, Fix
 from cudafix.model.plan import Target
 from cudafix.model.versions import major, release
 
-INSUFFICIENT_DRIVER, NO_KERNEL_IMAGE, UNSUPPORTED_PTX = 35, 209, 222
+INSUFFICIENT_DRIVER, INVALID_IMAGE, NO_KERNEL_IMAGE, UNSUPPORTED_PTX = 35, 200, 209, 222
 # From this size on, a few units without the GPU are more likely meant for other GPUs than forgotten.
 LARGE_LIBRARY = 10
 _RUNTIME = re.compile(r"libcudart\.so\.([0-9]{1,2})(?:\.[0-9])?|cudart64_(1[0-9])[0-9]?\.dll")
@@ -48,7 +49,7 @@ def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target,
     used: Counter[Code] = Counter()
     lacking = 0
     for unit, count in units.items():
-        if code := _picked(unit, sm):
+        if code := _picked(unit, sm, _built_with(unit, target, tables) if sm == ORIN else None):
             used[code] += count
         # Code with a suffix is for one GPU by design, and the program chooses when to launch it.
         elif not all(code.suffix for code in unit):
@@ -74,9 +75,16 @@ def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target,
     return GpuVerdict(gpu, "runs", f"{gpu} runs its {used.most_common(1)[0][0].name} cubins.{others}")
 
 
-def _picked(unit: Unit, sm: int) -> Code | None:
+def _built_with(unit: Unit, target: Target, tables: Tables) -> str | None:
+    """The release that built a unit. CUDA 13 code that does not tell its minor is taken to be of the driver's."""
+    told = (code.release or (_writer(code, tables) if code.kind == "ptx" else None) for code in unit)
+    is_cuda_13 = any(code.cuda_major == major(ORIN_UNIFIED) for code in unit)
+    return next(filter(None, told), None) or ((target.cuda or ORIN_UNIFIED) if is_cuda_13 else None)
+
+
+def _picked(unit: Unit, sm: int, cuda: str | None) -> Code | None:
     """The nearest cubin, else the nearest PTX."""
-    fitting = [code for code in unit if code.arch.cubin_runs_on(sm) or code.arch.ptx_runs_on(sm)]
+    fitting = [code for code in unit if code.arch.cubin_runs_on(sm, cuda) or code.arch.ptx_runs_on(sm)]
     return max(fitting, key=lambda code: (code.kind == "cubin", code.arch), default=None)
 
 
@@ -99,6 +107,11 @@ def _driver_refusal(
         )
         also = f" Also, {unread} (error {UNSUPPORTED_PTX})." if unread else ""
         return GpuVerdict(gpu, "fails", reason + also, INSUFFICIENT_DRIVER, "driver-too-old", f"{fix}.", Action("user"))
+    unpacks_from = fact("first_with_compress_mode")["driver_cuda"]
+    if target.cuda and release(target.cuda) < release(unpacks_from) and any(code.zstd for code in used):
+        reason = f"Its code is packed with zstd, which only drivers for CUDA {unpacks_from} and later unpack."
+        fix = "Rebuild it with nvcc --compress-mode=default, or move to driver 550 or newer."
+        return GpuVerdict(gpu, "fails", reason, INVALID_IMAGE, "gpu-code-compression-too-new", fix, Action("user"))
     return GpuVerdict(gpu, "fails", f"{unread}.", UNSUPPORTED_PTX, "ptx-too-new-for-driver") if unread else None
 
 

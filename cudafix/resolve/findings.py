@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from cudafix.data import fact
 from cudafix.data.spelling import meant_variable
 from cudafix.model import variables
 from cudafix.model.arch import Arch
@@ -106,6 +107,10 @@ def _about_the_set(context: Context, selection: Selection) -> Iterator[Finding]:
     if driver_reads_ptx(context, toolkit.version) is False:
         ptx = context.tables.ptx_label(toolkit.version)
         message = f"{name} is newer than the driver: its cubins run, its {ptx} does not."
+        packing = fact("first_with_compress_mode")
+        is_unreadable = release(context.target.cuda or packing["driver_cuda"]) < release(packing["driver_cuda"])
+        if is_unreadable and release(toolkit.version) >= release(packing["nvcc"]):
+            message += " Nor does code built with --compress-mode=size or balance, as llama.cpp's is by default."
         fix = Fix("For a build that sets its own architectures, add --force-arch.", FORCE_ARCH)
         yield Finding.of("toolkit-newer-than-driver", "note", message, fix)
     if context.tables.is_newer_than_data(toolkit.version):

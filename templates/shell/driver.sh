@@ -4,7 +4,8 @@ _cudafix_needs_driver() {
     [ -r /proc/driver/nvidia/version ] && read -r _cudafix_rest < /proc/driver/nvidia/version || return 0
     _cudafix_word=${_cudafix_rest%%.*}
     _cudafix_word=${_cudafix_word##* } _cudafix_rest=${_cudafix_rest#*.}
-    case $_cudafix_word in ""|*[!0-9]*) return 0 ;; esac
+    # JetPack 5 gives its own release, such as 35.4.1, which says nothing of a driver branch.
+    case $_cudafix_word in [0-9][0-9][0-9]) ;; *) return 0 ;; esac
     if [ "$_cudafix_word" -ge "$1" ]; then return 0; fi
     printf 'cudafix: warning: this script needs driver %s or newer, and this machine has %s; run cudafix emit here\n' \
         "$1" "$_cudafix_word.${_cudafix_rest%% *}" >&2

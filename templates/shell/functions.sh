@@ -41,8 +41,15 @@ _cudafix_put_path() {
     _cudafix_list=${2#:}
     _cudafix_put "$1" "${_cudafix_list%:}"
 }
-_cudafix_prepend() {
+# The loader also splits LD_LIBRARY_PATH at semicolons.
+_cudafix_save_path() {
     _cudafix_save "$1"
+    while [ "$1" = LD_LIBRARY_PATH ] && [ "${_cudafix_value#*;}" != "$_cudafix_value" ]; do
+        _cudafix_value=${_cudafix_value%%;*}:${_cudafix_value#*;}
+    done
+}
+_cudafix_prepend() {
+    _cudafix_save_path "$1"
     # A venv's deactivate brings back the PATH that it saved, which would leave the script half undone.
     if [ "$1" = PATH ] && [ -n "${_OLD_VIRTUAL_PATH-}" ] && ! _cudafix_has "$_cudafix_value" "$2"; then
         _OLD_VIRTUAL_PATH=$2:$_OLD_VIRTUAL_PATH
@@ -53,7 +60,7 @@ _cudafix_prepend() {
 }
 # NAME, an entry, and the entry that it goes ahead of; with none, it goes last.
 _cudafix_insert() {
-    _cudafix_save "$1"
+    _cudafix_save_path "$1"
     _cudafix_new=":${_cudafix_value:+$_cudafix_value:}"
     case ${3:+$_cudafix_new} in
         "") _cudafix_word=$_cudafix_new ;;
@@ -68,7 +75,7 @@ _cudafix_insert() {
     eval "export \"CUDAFIX_NEW_$1=\${$1-}\""
 }
 _cudafix_remove() {
-    _cudafix_save "$1"
+    _cudafix_save_path "$1"
     case ":$_cudafix_value:" in *":$2:"*)
         _cudafix_swap "$_cudafix_value" "$2" "${3-}"
         _cudafix_put_path "$1" "$_cudafix_list"

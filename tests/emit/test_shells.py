@@ -25,6 +25,7 @@ from support.shells import DIALECTS, EVERY_SHELL, environments, export, run_line
 
 pytestmark = pytest.mark.parametrize("shell", EVERY_SHELL)
 ODD = "/a b/$HOME/'q'/\"d\"/;touch x/`id`/$(id)/é世/!b/\\n/*?[x]/#/~/@FUNCTIONS@/{a,b}\\"
+STUBS = ODD.replace(";", "") + "/stubs"
 SETTINGS = (
     Assign("CUDA_HOME", ODD, "why\nexport BROKEN=1 \\"),
     Assign("CC", "/new/gcc", "was empty"),
@@ -32,7 +33,7 @@ SETTINGS = (
     Assign("PYTORCH_NVCC", None, "goes"),
     Prepend("PATH", f"{ODD}/bin", "new"),
     Prepend("PATH", "/moved", "already there"),
-    Remove("LD_LIBRARY_PATH", f"{ODD}/stubs", "twice"),
+    Remove("LD_LIBRARY_PATH", STUBS, "twice"),
     Remove("LD_LIBRARY_PATH", "/shadow", "filtered", "/filtered"),
     Prepend("LD_LIBRARY_PATH", "/runtime", "new"),
     HostCompilerFlag("NVCC_PREPEND_FLAGS", "replaced", "-ccbin=/new/g++"),
@@ -52,7 +53,7 @@ BEFORE = {
     "CUDA_HOME": f"old {ODD}\nsecond line\n",
     "CC": "",
     "PYTORCH_NVCC": "/old/nvcc",
-    "LD_LIBRARY_PATH": f"{ODD}/stubs:/keep me::/shadow:{ODD}/stubs:/last",
+    "LD_LIBRARY_PATH": f"{STUBS}:/keep me::/shadow;{STUBS}:/last",
     "NVCC_PREPEND_FLAGS": ' -ccbin=/old/g++ -DA="x  y" --compiler-bindir "/o l d/g++" -O3',
     "NVCC_APPEND_FLAGS": "-ccbin /old/g++",
     "CXXFLAGS": "-I/old/*[x] -I/old/*[x] -O2  -I/old/ax -I/old/*[x]/sub",

@@ -26,7 +26,14 @@ TEXT = json.dumps(HOST.to_json(), indent=1)
         ("RTX 6000 Ada", [89]),
         ("Quadro RTX 6000", [75]),
         ("RTX A1000", [86]),
-        ("RTX PRO 6000", [120]),
+        *((text, [120]) for text in ("RTX PRO 6000", "RTX PRO 500", "5070ti")),
+        *((text, [86]) for text in ("Quadro RTX A6000", "RTX 2050", "RTX A500", "3080ti")),
+        *((text, [75]) for text in ("2080ti", "T2000", "MX450")),
+        *((text, [50]) for text in ("GTX 950M", "GeForce GTX 960M")),
+        *((text, [52]) for text in ("GTX 960", "GTX 970M", "GeForce GTX TITAN X")),
+        *((text, [61]) for text in ("TITAN X (Pascal)", "NVIDIA TITAN X", "Titan Xp")),
+        ("a100l, v100l, h100nvl, rtx6000ada", [80, 70, 90, 89]),
+        ("GTX 780M, GTX 780, Jetson Nano, Jetson Orin Nano, Jetson TX2", [30, 35, 53, 87, 62]),
     ],
 )
 def test_gpu_spellings(text, sms):

@@ -15,7 +15,8 @@ from cudafix.system import child
 from cudafix.system.files import is_program, read_or_empty
 
 NVML_MISMATCH = 18
-_VERSION = r"\d{3,}(?:\.\d+)+"
+# JetPack 5 gives its own release, such as 35.4.1, which says nothing of a driver branch.
+_VERSION = r"(?<![\d.])\d{3}(?:\.\d+)+"
 _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
 
 
@@ -42,7 +43,8 @@ def driver_version(text: object) -> str | None:
 
 
 def read_kernel(root: str) -> Kernel:
-    version = driver_version(read_or_empty(os.path.join(root, "proc/driver/nvidia/version")))
+    # The second line is about the compiler.
+    version = driver_version(read_or_empty(os.path.join(root, "proc/driver/nvidia/version")).partition("\n")[0])
     reports = map(read_or_empty, matching(root, "proc/driver/nvidia/gpus/*/information"))
     models = [model[1].strip() for model in (re.search(r"Model:(.*)", text) for text in reports) if model]
     cards = (

@@ -16,6 +16,12 @@ _BELOW_MODULESHOME = ("libexec/lmod", "libexec/modulecmd.tcl", "bin/modulecmd")
 _EVAL_THEN_LIST = 'lister=$1; shift; eval "$("$@")" >&2; exec "$lister" -0'
 # Lmod writes a cache into the user's home whenever a command takes longer than LMOD_SHORT_TIME.
 _QUIET = {"LMOD_SHORT_TIME": "86400", "LMOD_REDIRECT": "no", "LMOD_PAGER": "none", "MODULES_COLOR": "never"}
+# Sites and users can make `avail` list folders alone, say nothing, or add to each name.
+_PLAIN_LIST = {
+    "MODULES_AVAIL_INDEPTH": "1",
+    "MODULES_AVAIL_TERSE_OUTPUT": "modulepath:alias",
+    "MODULES_VERBOSITY": "normal",
+}
 
 
 @record
@@ -26,7 +32,9 @@ class ModuleTool:
         """What `module avail` shows in these folders, which leaves out what the site hides. None if it fails."""
         # Lmod would take the search path from its own record instead.
         asked = {name: value for name, value in env.items() if not name.startswith(("_ModuleTable", "__LMOD_REF"))}
-        answer = child.run([*self.command, "sh", "-t", "avail", *stems], asked | _QUIET | _module_path(folders))
+        answer = child.run(
+            [*self.command, "sh", "-t", "avail", *stems], asked | _QUIET | _PLAIN_LIST | _module_path(folders)
+        )
         return set(re.findall(r"^[^\s(<]+", answer.stderr, re.MULTILINE)) if answer.ok else None
 
     def after(self, env: Mapping[str, str], *arguments: str) -> tuple[dict[str, str] | None, str]:

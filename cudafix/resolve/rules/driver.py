@@ -9,6 +9,7 @@ from cudafix.model.driver import Driver, Gpu
 from cudafix.model.finding import Block, Finding
 from cudafix.model.fix import Fix
 from cudafix.resolve.context import Context
+from cudafix.resolve.rules.driver_branches import branch_findings, branch_obstacle
 
 _BY_STATUS: dict[int | None, tuple[str, str]] = {
     codes.CUDA_FABRIC_NOT_READY: ("fabric-manager-not-running", "start nvidia-fabricmanager"),
@@ -18,10 +19,10 @@ _BY_STATUS: dict[int | None, tuple[str, str]] = {
 
 
 def driver_obstacle(context: Context) -> Block | None:
-    """The block of every consumer, if this machine's driver is there and cannot work."""
+    """The block of every consumer, if the target's driver cannot work."""
     driver = context.host.driver
     if not context.target.local:
-        return None
+        return branch_obstacle(context)
     if driver.state == "library-mismatch":
         library = next((lib.version for lib in driver.libraries if lib.kind == "driver" and lib.version), None)
         known = library and driver.version and library != driver.version
@@ -31,6 +32,7 @@ def driver_obstacle(context: Context) -> Block | None:
     if driver.state == "module-not-loaded":
         headline = "an NVIDIA card is present, but its kernel module is not loaded"
         fix = "run modprobe nvidia, after rebuilding the module if the kernel is new"
+        fix += "; if dmesg then says that the driver ignores the GPU, install the branch that it names"
         return Block.of("kernel-module-not-loaded", headline, Fix.by_admin(fix))
     return _failed_init(driver) if driver.state == "failed" else None
 
@@ -46,6 +48,7 @@ def _failed_init(driver: Driver) -> Block:
 
 def driver_findings(context: Context) -> Iterator[Finding]:
     yield from _unknown_target(context)
+    yield from branch_findings(context)
     driver = context.host.driver
     if context.target.local and driver.state == "no-driver":
         yield _no_library(context)
