@@ -68,7 +68,7 @@ def _fits(context: Context, python: Python, build: TorchBuild) -> bool:
         and oldest <= release(python.version) <= newest
         and (target.cuda is None or runs_cubins(target.cuda, build.cuda))
         and (target.glibc is None or version(build.glibc) <= version(target.glibc))
-        and all(any(Arch(built).cubin_runs_on(sm) for built in build.sms) for sm in target.sms)
+        and all(any(Arch(built).cubin_runs_on(sm, build.cuda) for built in build.sms) for sm in target.sms)
     )
 
 

@@ -18,7 +18,7 @@ def uncovered_sms(context: Context, torch: Torch, cuda: str) -> list[int]:
     return [
         sm
         for sm in context.target.sms
-        if not any(arch.cubin_runs_on(sm) or (can_jit and arch.ptx_runs_on(sm)) for arch in archs)
+        if not any(arch.cubin_runs_on(sm, cuda) or (can_jit and arch.ptx_runs_on(sm)) for arch in archs)
     ]
 
 
