@@ -26,6 +26,17 @@ _MODULE = rf"{_QUOTE}?([\w.]+){_QUOTE}?"
 _TORCH_NAMESPACE = re.compile(r"_Z(?:T[VIS]|GV|Z)?N?[KR]{0,2}(?:2at|3c10|4c10d|5torch|6caffe2)|(?:at|c10|torch)::")
 _SYSTEM_HEADER = re.compile(r"/usr/include/|/include/c\+\+/|/lib/gcc/")
 _EXCEPTION = re.compile(r"\w(?:Error|Exception):|\bERROR\b|\bCRITICAL\b|^\W*(?i:error):")
+_FRAMEWORK_MODULES = (
+    "torch",
+    "torchvision",
+    "torchaudio",
+    "triton",
+    "jax",
+    "numba",
+    "numpy",
+    "tensorflow",
+    "transformers",
+)
 _COMPILED_THING = (
     r"(?:extensions?|kernels?|(?:custom|C\+\+|CUDA) op(?:erator)?s?|(?:native|C\+\+|CUDA) [\w ]{0,12}library)"
 )
@@ -98,6 +109,8 @@ def symbol(line: str) -> Reading | None:
         return "shadowed-library-symbol" if is_loading else "library-left-off-the-link", {"library": library.name}
     if not is_loading or library:
         return None
+    if re.match("_Z(?:T[VIS])?N?K?St", name):
+        return "cxx-library-symbol", {}
     if re.match("_?Py[A-Z_]", name):
         return "other-pythons-symbol", {}
     return "own-symbol" if re.match(r"_Z\d+\w*2at6Tensor", name) else "unknown-symbol", {}
@@ -117,7 +130,13 @@ def undeclared_name(line: str) -> Reading | None:
         return "newer-standard-name", {"name": name, "std": standard}
     if re.fullmatch(names["newer_gpu"], name):
         return "needs-newer-gpu", {}
-    return ("gone-from-torch", {}) if re.fullmatch(names["gone_from_torch"], name) else None
+    if re.fullmatch(names["gone_from_torch"], name):
+        return "gone-from-torch", {}
+    if re.match(r"CUDNN_|cudnn[A-Z]", name):
+        return "name-of-another-cudnn", {}
+    # nvcc declares the runtime's names by itself, so none of them lacks an include.
+    is_cudas = re.match(r"cuda[A-Z]|CUDA_[RC]_|CUBLAS(LT)?_|CUSPARSE_|CU_[A-Z]", name) and "is undefined" in line
+    return ("name-of-another-cuda", {}) if is_cudas else None
 
 
 def _name_in(line: str) -> str:
@@ -145,7 +164,9 @@ def _key_for(name: str, patterns: Mapping[str, str]) -> str | None:
 
 def failed_import(line: str) -> Reading | None:
     if found := re.search(rf"No module named\s*{_MODULE}", line):
-        return _missing_module(found[1])
+        # A framework that is there and lacks a submodule is of another release than its user expects.
+        is_moved = found[1].rstrip(".").count(".") and found[1].partition(".")[0] in _FRAMEWORK_MODULES
+        return _missing_module(found[1]) or (("python-interface-changed", {}) if is_moved else None)
     if found := re.search(rf"cannot import name\s*{_MODULE}(?:\s*from (?:partially \w+ module )?{_MODULE})?", line):
         # A file outside the installed packages is the user's own.
         is_own = re.search(r"\(.*\.py\)", line) and "-packages" not in line
@@ -160,7 +181,9 @@ def failed_import(line: str) -> Reading | None:
 def _missing_module(name: str) -> Reading | None:
     if name == "torch._C":
         return "torch-is-damaged", {}
-    return ("compiled-part-missing", {}) if any(map(_is_compiled, name.split("."))) else None
+    if any(map(_is_compiled, name.split("."))):
+        return "compiled-part-missing", {}
+    return None
 
 
 def _missing_attribute(owner: str, name: str, line: str, *, is_module: bool) -> Reading | None:
@@ -175,7 +198,9 @@ def _missing_attribute(owner: str, name: str, line: str, *, is_module: bool) -> 
         return None
     if is_for_gpus and not owner.startswith("torch"):
         return "compiled-part-skipped", {}
-    return "compiled-part-missing" if _is_compiled(name) else "python-interface-changed", {}
+    return "compiled-part-missing" if _is_compiled(name) or (
+        _is_compiled(owner) and "." not in owner
+    ) else "python-interface-changed", {}
 
 
 def _is_compiled(module: str) -> bool:
