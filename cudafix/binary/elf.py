@@ -23,7 +23,7 @@ _STACK_SEGMENT, _EXECUTABLE = 0x6474E551, 1
 _VERSION_FILE = struct.Struct("<2xHIII")
 _VERSION_NAME = struct.Struct("<8xII")
 _DYNAMIC, _NO_BITS, _VERSIONS_NEEDED = 6, 8, 0x6FFFFFFE
-_NEEDED, _RPATH, _RUNPATH = 1, 15, 29
+_NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
 _NAME_IN_FIRST_SECTION = 0xFFFF
 _USUAL_STRING, _LONGEST_STRING, _MOST_LIBRARIES = 512, 1 << 17, 2000
 
@@ -107,7 +107,7 @@ def _linking(file: Span, table: bytes, by_type: dict[int, tuple[Span, int]]) -> 
     versions = by_type[_VERSIONS_NEEDED][0].head(1 << 20) if _VERSIONS_NEEDED in by_type else b""
     strings = _section(file, table, strings_at)
     entries = dynamic.head(_MOST_LIBRARIES * _DYNAMIC_ENTRY.size)
-    texts: dict[int, list[str]] = {_NEEDED: [], _RPATH: [], _RUNPATH: []}
+    texts: dict[int, list[str]] = {_NEEDED: [], _SONAME: [], _RPATH: [], _RUNPATH: []}
     for tag, value in _DYNAMIC_ENTRY.iter_unpack(entries[: len(entries) - len(entries) % _DYNAMIC_ENTRY.size]):
         if tag == 0:
             break
@@ -123,6 +123,7 @@ def _linking(file: Span, table: bytes, by_type: dict[int, tuple[Span, int]]) -> 
         tuple(dict.fromkeys(name for library, name in wanted if library.startswith("libstdc++.so"))),
         max(glibcs, key=version, default=None),
         _has_executable_stack(file),
+        next(iter(texts[_SONAME]), None),
     )
 
 

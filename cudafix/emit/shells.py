@@ -97,7 +97,8 @@ class Shell:
         if plan.target.compat:
             why, call = compat_call(plan.target.compat)
             yield from (comment(why), self._line(call), "")
-        programs = (plan.toolkit and plan.toolkit.nvcc, plan.env.get("CUDACXX"), plan.env.get("CC"))
+        # CC itself may be several words.
+        programs = (plan.toolkit and plan.toolkit.nvcc, plan.env.get("CUDACXX"), plan.compiler and plan.compiler.cc)
         if needed := list(dict.fromkeys(path for path in programs if isinstance(path, str))):
             yield comment("warns if the toolkit or the compiler is gone")
             yield self._line(["needs", *needed])

@@ -66,6 +66,7 @@ class Linking:
     glibc: str | None = None
     """The newest release whose symbols it needs."""
     executable_stack: bool = False
+    soname: str | None = None
 
 
 @record

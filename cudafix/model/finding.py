@@ -12,6 +12,7 @@ from cudafix.model.json_records import UNLISTED
 from cudafix.model.record import record
 
 Severity = Literal["error", "warning", "note"]
+SIDE_EFFECT = "script-side-effect"
 
 
 @record
@@ -31,6 +32,11 @@ class Finding:
     @property
     def is_cured_by_script(self) -> bool:
         return self.action is not None and self.action.kind == "script"
+
+    @property
+    def is_side_effect(self) -> bool:
+        """Whether it names something that works now, and that the script will stop."""
+        return self.id == SIDE_EFFECT
 
     @property
     def pasteable_fix(self) -> str:

@@ -44,7 +44,9 @@ class Host:
     present: tuple[str, ...] = ()
     """Of the programs, headers and libraries that the environment points at, those that exist."""
     cuda_folders: dict[str, VersionText] = field(default_factory=dict)
-    """Of the folders that include paths and compiler flags name, those that are one toolkit's alone."""
+    """Of the folders that include paths and compiler flags name, those that hold a toolkit's files."""
+    unusable: dict[str, str] = field(default_factory=dict)
+    """Why a folder to write in (as NAME=path) or a compiler's launcher cannot be used."""
     module_failures: dict[str, str] = field(default_factory=dict)
     """The modules that were tried and did not load, and why."""
     is_partial: bool = False

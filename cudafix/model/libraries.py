@@ -102,6 +102,19 @@ class LibraryPick:
 
 
 @record
+class Preload:
+    """A file that LD_PRELOAD names. It answers for its soname, whatever it is called."""
+
+    entry: str
+    soname: str
+    library: Library
+
+
+def preload_entries(env: Mapping[str, str]) -> list[str]:
+    return re.findall(r"[^: ]+", env.get("LD_PRELOAD", ""))
+
+
+@record
 class Loader:
     """Where the dynamic loader looks, as far as CUDA and C++ libraries go."""
 
@@ -111,6 +124,17 @@ class Loader:
     """What the ld cache and the default folders give, in the loader's order."""
     cached: tuple[str, ...] = ()
     """The paths of libcuda in the ld cache alone, which is where Triton looks."""
+    preloads: tuple[Preload, ...] = ()
+    beside_programs: tuple[Listing, ...] = ()
+    """The library folders next to the entries of PATH, where those programs' RUNPATH may lead."""
+    by_torch_rpath: tuple[str, ...] = ()
+    """The CUDA libraries that torch loads whatever LD_LIBRARY_PATH holds."""
+    awaited_drivers: dict[str, str] = field(default_factory=dict)
+    """The entries of LD_LIBRARY_PATH whose libcuda is a link to a file that this machine lacks, with its path."""
+
+    def preloaded(self, env: Mapping[str, str]) -> list[Preload]:
+        by_entry = {preload.entry: preload for preload in self.preloads}
+        return [by_entry[entry] for entry in dict.fromkeys(preload_entries(env)) if entry in by_entry]
 
     def on_path(self, env: Mapping[str, str]) -> list[Listing]:
         by_path = {listing.path: listing for listing in self.folders}
@@ -120,4 +144,5 @@ class Loader:
         return next((library for library in self.system if library.name == name), None)
 
     def find(self, name: str, env: Mapping[str, str]) -> Library | None:
-        return first_library(self.on_path(env), name) or self.from_system(name)
+        preloaded = (preload.library for preload in self.preloaded(env) if preload.soname == name)
+        return next(preloaded, None) or first_library(self.on_path(env), name) or self.from_system(name)

@@ -79,6 +79,17 @@ class Ptxas:
 
 
 @record
+class Wrapper:
+    """What lies beneath a program that runs a compiler for the user, as mpicxx and Cray's cc do."""
+
+    beneath: str
+    steered_by: str | None = None
+    """The variable that points it at another compiler: OMPI_CXX, say, or PATH."""
+    launcher: str | None = None
+    """ccache or its like, if the program is only a link to that."""
+
+
+@record
 class Compiler:
     """One installation's C and C++ drivers. Either may be absent."""
 
@@ -105,6 +116,8 @@ class Compiler:
     """The binutils that its modules put on PATH."""
     needed_libraries: tuple[str, ...] = ()
     """What its own programs cannot start without, and only its modules put on LD_LIBRARY_PATH."""
+    wrappers: dict[str, Wrapper] = field(default_factory=dict)
+    """Those of its aliases that only run it, by path."""
 
     @property
     def major(self) -> int:
@@ -117,3 +130,7 @@ class Compiler:
     @property
     def path(self) -> str:
         return self.cxx or self.cc or ""
+
+    def matches(self, other: Compiler) -> bool:
+        """Whether the two build alike, as a wrapper and the compiler beneath it do."""
+        return (self.label, self.own_sysroot) == (other.label, other.own_sysroot)

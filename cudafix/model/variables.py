@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Mapping
+from itertools import takewhile
 
 from cudafix.model.environment import path_entries, split_host_compiler
+from cudafix.model.record import record
 
 DEFAULT_CUDA_HOME = "/usr/local/cuda"
 HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "CUDA_ROOT")
@@ -22,8 +25,23 @@ SITE_HOME_VARIABLES = (
 NVCC_VARIABLES = ("CUDACXX", "PYTORCH_NVCC")
 COMPILER_VARIABLES = ("CC", "CXX", "CUDAHOSTCXX", "NVCC_CCBIN")
 NVCC_FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+# nvcc's flags as CMake and most Makefiles take them. nvcc itself reads only the two above.
+BUILD_FLAG_VARIABLES = ("CUDAFLAGS", "NVCCFLAGS", "NVCC_FLAGS")
+CUDA_FLAG_VARIABLES = (*NVCC_FLAG_VARIABLES, *BUILD_FLAG_VARIABLES)
+# What the wrappers of Open MPI, MPICH, Intel MPI and HPE's MPT take their compiler from.
+WRAPPER_VARIABLES = ("OMPI_CC", "OMPI_CXX", "MPICH_CC", "MPICH_CXX", "I_MPI_CC", "I_MPI_CXX", "MPICC_CC", "MPICXX_CXX")
 HOST_FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "CUDA_INC_PATH")
+# Those that a compiler searches before the toolkit. torch puts CUDA_INC_PATH after it.
+HEADER_PATH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
+# Folders that get written to, with the consumer that makes each. TMPDIR is nvcc's, and must be there already.
+FOLDER_VARIABLES = {
+    "TMPDIR": None,
+    "TORCH_EXTENSIONS_DIR": "torch-ext",
+    "TRITON_CACHE_DIR": "triton",
+    "TORCHINDUCTOR_CACHE_DIR": "triton",
+    "CUPY_CACHE_DIR": "cupy",
+}
 PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
 # Those that are recorded whatever is installed. Each framework's row adds its own.
 COMMON_VARIABLES = (
@@ -31,8 +49,14 @@ COMMON_VARIABLES = (
     *SITE_HOME_VARIABLES,
     *NVCC_VARIABLES,
     *COMPILER_VARIABLES,
-    *NVCC_FLAG_VARIABLES,
+    *CUDA_FLAG_VARIABLES,
+    *WRAPPER_VARIABLES,
     *INCLUDE_VARIABLES,
+    *FOLDER_VARIABLES,
+    "C_INCLUDE_PATH",
+    "LD_PRELOAD",
+    "CUDA_FORCE_PTX_JIT",
+    "CUDA_DISABLE_PTX_JIT",
     "PATH",
     "LD_LIBRARY_PATH",
     "LIBRARY_PATH",
@@ -47,7 +71,22 @@ COMMON_VARIABLES = (
 )
 
 RUNTIME_HEADER = "cuda_runtime.h"
-COMPILER_LAUNCHERS = ("ccache", "sccache", "distcc")
+COMPILER_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache")
+_COMPILER_NAME = re.compile(r"(?:cc|CC|cxx|[gc]\+\+|clang(?:\+\+)?)(?:[-.][\w.]+)?$")
+_FOLDER_FLAG = re.compile(
+    r"(?<![^ ])(?<!-Xpreprocessor )(?<!-Xlinker )"
+    r"(-I|-L|-isystem|--include-path|--library-path|--system-include)(?:=| *)([\"']?)(/[^ \"']+)\2"
+)
+_SHORT_OPTIONS = {"--include-path": "-I", "--library-path": "-L", "--system-include": "-isystem"}
+
+
+@record
+class FolderFlag:
+    spelling: str
+    option: str
+    """-I, -isystem or -L, however it is spelled."""
+    folders: tuple[str, ...]
+    """nvcc takes several, with commas between."""
 
 
 def absolute_entries(env: Mapping[str, str], name: str) -> list[str]:
@@ -55,10 +94,12 @@ def absolute_entries(env: Mapping[str, str], name: str) -> list[str]:
     return [os.path.normpath(entry) for entry in path_entries(env, name) if os.path.isabs(entry)]
 
 
-def folder_flags(flags: str) -> dict[str, str]:
-    """Each -I, -isystem and -L among a compiler's flags, with its folder."""
-    found = re.finditer(r"(?<![^ ])(?<!-Xpreprocessor )(?<!-Xlinker )-(?:I|L|isystem) ?(/[^ ]+)", flags)
-    return {flag[0]: os.path.normpath(flag[1]) for flag in found}
+def folder_flags(flags: str) -> list[FolderFlag]:
+    """Each flag among a compiler's that names folders of headers or libraries."""
+    return [
+        FolderFlag(flag[0], _SHORT_OPTIONS.get(flag[1], flag[1]), tuple(map(os.path.normpath, flag[3].split(","))))
+        for flag in _FOLDER_FLAG.finditer(flags)
+    ]
 
 
 def command_paths(command: str, env: Mapping[str, str]) -> list[str]:
@@ -68,11 +109,23 @@ def command_paths(command: str, env: Mapping[str, str]) -> list[str]:
     return [os.path.join(folder, command) for folder in absolute_entries(env, "PATH")]
 
 
+def split_compiler(value: str) -> tuple[list[str], str, list[str]]:
+    """The launcher's words, the compiler and the flags in a value such as `ccache gcc -fopenmp`."""
+    try:
+        words = shlex.split(value) or [value]
+    except ValueError:
+        words = [value]
+    names = [os.path.basename(word) for word in words]
+    programs = [at for at, name in enumerate(names) if name not in COMPILER_LAUNCHERS and "=" not in words[at]]
+    before_flags = takewhile(lambda at: not words[at].startswith("-"), programs)
+    at = next((at for at in before_flags if _COMPILER_NAME.search(names[at])), programs[0] if programs else 0)
+    return words[:at], words[at], words[at + 1 :]
+
+
 def compiler_commands(value: str) -> list[str]:
     """What a value of CC could name: itself, the gcc in a folder, or the compiler among its words."""
-    words = [word for word in value.split() if os.path.basename(word) not in COMPILER_LAUNCHERS]
     in_folder = [os.path.join(value, "gcc")] if os.path.isabs(value) else []
-    return list(dict.fromkeys([value, *in_folder, *words[:1]]))
+    return list(dict.fromkeys([value, *in_folder, split_compiler(value)[1]]))
 
 
 def is_cxx_driver(path: str) -> bool:
@@ -83,8 +136,8 @@ def is_cxx_driver(path: str) -> bool:
 
 def named_compilers(env: Mapping[str, str]) -> dict[str, str]:
     """Each variable that names a compiler, with the name."""
-    named = {name: env.get(name) for name in COMPILER_VARIABLES}
-    named |= {name: split_host_compiler(env.get(name, ""))[0] for name in NVCC_FLAG_VARIABLES}
+    named = {name: env.get(name) for name in (*COMPILER_VARIABLES, *WRAPPER_VARIABLES)}
+    named |= {name: split_host_compiler(env.get(name, ""))[0] for name in CUDA_FLAG_VARIABLES}
     return {name: value for name, value in named.items() if value}
 
 

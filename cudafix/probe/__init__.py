@@ -16,9 +16,9 @@ from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.variables import command_paths
 from cudafix.probe.compilers import probe_compilers
 from cudafix.probe.driver import probe_driver
-from cudafix.probe.environment import cuda_folders, present_files, recorded_variables
+from cudafix.probe.environment import cuda_folders, present_files, recorded_variables, unusable_values
 from cudafix.probe.library_copies import find_copies, library_places, toolkit_stubs
-from cudafix.probe.loader import probe_loader
+from cudafix.probe.loader import probe_loader, with_torch_rpath
 from cudafix.probe.locations import searched_prefixes, toolkit_places
 from cudafix.probe.machine import probe_system
 from cudafix.probe.python import probe_python
@@ -88,6 +88,8 @@ def probe(
     present = present_files(envs, found["python"], system.machine) + toolkit_stubs(found["toolkits"])
     found["compilers"] = _with_module_compilers(found["compilers"], behind.compilers)
     found["module_failures"] = behind.failures
+    found["unusable"] = unusable_values(envs)
+    loader = with_torch_rpath(loader, found["python"])
     found["cuda_folders"] = folders = cuda_folders(envs)
     return Host(system=system, env=recorded_variables(env, folders, variables), loader=loader, present=present, **found)
 

@@ -14,6 +14,7 @@ from cudafix.model.toolchain import Compiler
 from cudafix.probe.libraries import library_at
 from cudafix.probe.locations import matching
 from cudafix.probe.python import locate_python
+from cudafix.probe.wrappers import wrapper_at
 from cudafix.system import child
 from cudafix.system.files import is_program, names_in
 
@@ -107,14 +108,14 @@ def _ask(paths: Sequence[str], env: Mapping[str, str]) -> tuple[str, Compiler] |
     path = paths[0]
     is_cxx = variables.is_cxx_driver(path)
     # The C driver of an installation has nothing to add to what its C++ driver shows, which is slow to ask.
-    answer = child.run([path, *(_QUESTION if is_cxx else ["-v"])], env)
+    answer = child.run([path, *(_QUESTION if is_cxx else ["-v", "-c"])], env)
     banner = re.search(r"^(?:.* )?(gcc|clang) version (\d+(?:\.\d+)*)(?!.*compatibility)", answer.stderr, re.M)
     if banner is None:
         return None
     family: Literal["gcc", "clang"] = "clang" if banner[1] == "clang" else "gcc"
     macros = dict(re.findall(r"^#define (__GLIBC(?:_MINOR)?__|_GLIBCXX_RELEASE) (\d+)$", answer.stdout, re.M))
     real = os.path.realpath(path)
-    origin = _origin(real, answer.stderr)
+    origin, wrapper = _origin(real, answer.stderr), wrapper_at(path, answer.stderr, env)
     compiler = Compiler(
         version=banner[2],
         cc=None if is_cxx else path,
@@ -128,8 +129,11 @@ def _ask(paths: Sequence[str], env: Mapping[str, str]) -> tuple[str, Compiler] |
         own_crypt_header=any(os.path.isfile(f"{folder}/crypt.h") for folder in _SYSROOT_HEADERS.findall(answer.stderr)),
         libstdcxx_release=int(macros["_GLIBCXX_RELEASE"]) if "_GLIBCXX_RELEASE" in macros else None,
         libstdcxx=_libstdcxx(answer.stderr, env),
+        wrappers=dict.fromkeys(paths, wrapper) if wrapper else {},
     )
-    return f"{os.path.dirname(real)} {compiler.label}", compiler
+    # MPI's wrappers may lie in /usr/bin, and are no names of the gcc there.
+    is_mpi = wrapper is not None and wrapper.steered_by in variables.WRAPPER_VARIABLES
+    return f"{os.path.dirname(real)} {compiler.label} {is_mpi}", compiler
 
 
 def _origin(real: str, details: str) -> Literal["system", "toolset", "conda", "other"]:
@@ -165,4 +169,5 @@ def _merged(known: Compiler | None, found: Compiler) -> Compiler:
         cxx=known.cxx or found.cxx,
         aliases=(*known.aliases, *found.aliases),
         problem=known.problem or found.problem,
+        wrappers=known.wrappers | found.wrappers,
     )

@@ -32,7 +32,7 @@ def recorded_variables(
 
     def names_cuda(name: str) -> bool:
         flags = " ".join(env.get(prefix + name, "") for prefix in ("", OLD))
-        return any(folder in cuda_folders for folder in variables.folder_flags(flags).values())
+        return any(folder in cuda_folders for flag in variables.folder_flags(flags) for folder in flag.folders)
 
     wanted = (*RECORDED_VARIABLES, *more, *filter(names_cuda, variables.HOST_FLAG_VARIABLES))
     names = [prefix + name for prefix in ("", OLD, NEW, SET) for name in wanted]
@@ -42,21 +42,50 @@ def recorded_variables(
 
 
 def cuda_folders(envs: Sequence[Mapping[str, str]]) -> dict[str, str]:
-    named = {folder for env in envs for folder in variables.named_includes(env)}
-    for name in variables.HOST_FLAG_VARIABLES:
-        named.update(folder for env in envs for folder in variables.folder_flags(env.get(name, "")).values())
+    """The folders of a toolkit's headers or libraries that search paths and flags name, with its release."""
+    named: set[str] = set()
+    for env in envs:
+        for name in variables.HEADER_PATH_VARIABLES:
+            named.update(variables.absolute_entries(env, name))
+        for name in (*variables.HOST_FLAG_VARIABLES, *variables.CUDA_FLAG_VARIABLES):
+            named.update(folder for flag in variables.folder_flags(env.get(name, "")) for folder in flag.folders)
     return {folder: cuda for folder in sorted(named) if (cuda := _release_of_folder(folder))}
 
 
 def _release_of_folder(folder: str) -> str | None:
-    """The CUDA release of a toolkit's include or library folder.
+    real = os.path.realpath(folder)
+    if real in variables.include_folders({}):
+        # gcc searches its own folders last, whatever names them.
+        return None
+    if os.path.exists(f"{real}/libcudart.so"):
+        return headers_release(f"{os.path.dirname(real)}/include")
+    return headers_release(real)
 
-    None for a folder that holds other software too, as /usr/include or a conda environment's does.
-    """
-    root, name = os.path.split(os.path.realpath(folder))
-    is_target = os.path.basename(os.path.dirname(root)) == "targets"
-    is_alone = is_target or (os.path.isdir(f"{root}/nvvm") and not os.path.isdir(f"{root}/conda-meta"))
-    return headers_release(f"{root}/include") if is_alone and name in ("include", "lib", "lib64") else None
+
+def unusable_values(envs: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Why each folder that a variable gives to write in, and each launcher of a compiler, cannot be used."""
+    found = {}
+    for env in envs:
+        for name, maker in variables.FOLDER_VARIABLES.items():
+            if env.get(name) and (reason := _why_unwritable(env[name], is_made=maker is not None)):
+                found[f"{name}={env[name]}"] = reason
+        for value in variables.named_compilers(env).values():
+            for launcher in variables.split_compiler(value)[0][:1]:
+                if not any(map(is_program, variables.command_paths(launcher, env))):
+                    found[launcher] = "is not installed"
+    return found
+
+
+def _why_unwritable(folder: str, *, is_made: bool) -> str | None:
+    """Why nothing can be written there. With `is_made`, its user makes it first."""
+    nearest = os.path.abspath(folder)
+    while is_made and not os.path.lexists(nearest):
+        nearest = os.path.dirname(nearest)
+    if not os.path.exists(nearest):
+        return "does not exist"
+    if not os.path.isdir(nearest):
+        return "is not a folder"
+    return None if os.access(nearest, os.W_OK | os.X_OK) else "cannot be written to"
 
 
 def present_files(envs: Sequence[Mapping[str, str]], python: Python | None, machine: str) -> tuple[str, ...]:
@@ -72,7 +101,7 @@ def present_files(envs: Sequence[Mapping[str, str]], python: Python | None, mach
 def _programs(env: Mapping[str, str]) -> Iterator[str]:
     commands = [*_COMMANDS, *filter(None, map(env.get, variables.NVCC_VARIABLES))]
     for value in variables.named_compilers(env).values():
-        commands += variables.compiler_commands(value)
+        commands += (*variables.compiler_commands(value), *variables.split_compiler(value)[0][:1])
     for command in commands:
         yield from variables.command_paths(command, env)
 

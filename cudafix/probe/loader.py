@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from cudafix.data.libraries import is_cuda_library
 from cudafix.model.environment import path_entries
 from cudafix.model.libraries import DRIVER_LIBRARY, Listing, Loader
-from cudafix.model.variables import system_library_folders
+from cudafix.model.python import Python
+from cudafix.model.variables import absolute_entries, system_library_folders
 from cudafix.probe.libraries import library_at, list_folder, with_versions
+from cudafix.probe.load_order import found_by_rpath, preloads
 from cudafix.system import child
 from cudafix.system.files import read_or_empty
 
@@ -26,7 +29,36 @@ def probe_loader(envs: Sequence[Mapping[str, str]], machine: str) -> Loader:
     defaults = [f"{folder}/{name}" for folder in system_library_folders(machine) for name in _ALWAYS_SOUGHT]
     defaults = [path for path in defaults if not _is_32_bit(*os.path.split(path))]
     system = filter(None, map(library_at, dict.fromkeys([*cached, *defaults])))
-    return Loader(tuple(folders), tuple(system), tuple(path for path in cached if "/libcuda.so" in path))
+    links = {entry: f"{entry}/libcuda.so.1" for entry in entries}
+    return Loader(
+        tuple(folders),
+        tuple(system),
+        tuple(path for path in cached if "/libcuda.so" in path),
+        preloads=preloads(envs),
+        beside_programs=tuple(_beside_programs(envs[0])),
+        awaited_drivers={
+            entry: os.readlink(link)
+            for entry, link in links.items()
+            if os.path.islink(link) and not os.path.exists(link)
+        },
+    )
+
+
+def with_torch_rpath(loader: Loader, python: Python | None) -> Loader:
+    """The loader with what torch keeps out of LD_LIBRARY_PATH's reach. That is read only if the path has a rival."""
+    has_rival = any(is_cuda_library(name) for folder in loader.folders for name in folder.versions)
+    if python and "torch" in python.modules and has_rival:
+        return replace(loader, by_torch_rpath=found_by_rpath(python.modules["torch"]))
+    return loader
+
+
+def _beside_programs(env: Mapping[str, str]) -> Iterator[Listing]:
+    # The system's own are in the ld cache, and conda's programs have an RPATH, which nothing outranks.
+    prefixes = dict.fromkeys(map(os.path.dirname, absolute_entries(env, "PATH")))
+    for prefix in prefixes:
+        if prefix not in ("/", "/usr") and not os.path.isdir(f"{prefix}/conda-meta"):
+            listings = (list_folder(f"{prefix}/{name}", _matters) for name in ("lib", "lib64"))
+            yield from (with_versions(listing) for listing in listings if listing.sonames)
 
 
 def _is_nvidia(name: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cudafix.model.driver import DriverLibrary
 from cudafix.model.environment import HostCompilerFlag, after_sourcing, users_own
-from cudafix.model.finding import Finding
+from cudafix.model.finding import Finding, worst_first
 from cudafix.model.fix import APPLY_PIXI
 from cudafix.model.host import Host
 from cudafix.model.plan import Plan
@@ -86,6 +86,7 @@ def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
     env = {setting.name: after.get(setting.name) for setting in edits if setting.name not in untouched}
     blocked = {block.consumer for block in blocks}
     standing = _standing(context)
+    findings = diagnose(standing, scope, selection, blocks)
     return Plan(
         consumers={consumer.name: "blocked" if consumer.name in blocked else "ready" for consumer in scope},
         target=context.target,
@@ -99,7 +100,7 @@ def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
         env=env,
         changes={name: host.env.get(name) for name, value in env.items() if host.env.get(name) != value},
         left_unset=script.left_unset,
-        findings=diagnose(standing, scope, selection, blocks),
+        findings=tuple(worst_first([*findings, *script.warnings])),
         blocks=blocks,
         packages=package_verdicts(standing) if are_judged(standing) else (),
         rejections=rejections(context, scope, selection),

@@ -21,6 +21,8 @@ class Consumer:
     """The rows of libraries.json whose headers its builds include."""
     usual_libraries: tuple[str, ...] = ()
     """Those that only some of its builds include. They are installed with a toolkit, and never insisted on."""
+    runs_cc = False
+    """It runs CC itself, and takes the value for one program."""
     imports_its_builds = False
     """What it builds is loaded into a running Python, which has chosen its libstdc++ already."""
     uses_wheels = True

@@ -17,7 +17,7 @@ from cudafix.model.plan import Target
 from cudafix.model.python import Python, Torch
 from cudafix.model.record import record
 from cudafix.model.request import Request
-from cudafix.model.toolchain import Compiler, Nvcc, Toolkit
+from cudafix.model.toolchain import Compiler, Nvcc, Toolkit, Wrapper
 from cudafix.model.versions import release
 from cudafix.resolve.target import driver_in_use, target_of
 
@@ -96,7 +96,31 @@ class Context:
         return next(filter(None, map(self.which, variables.compiler_commands(value))), None)
 
     def compiler_named(self, value: str) -> Compiler | None:
-        return self._compilers.get(self.compiler_path(value) or value)
+        """The compiler that a value of CC runs. For MPI's wrapper, the one that its variable points it at."""
+        path = self.compiler_path(value) or value
+        wrapper = self.wrapper_at(path)
+        if (
+            wrapper
+            and wrapper.steered_by in variables.WRAPPER_VARIABLES
+            and (inner := self.env.get(wrapper.steered_by))
+        ):
+            path = self.compiler_path(inner) or inner
+        found = self._compilers.get(path)
+        if found and path in found.wrappers and not (found.cc and found.cxx):
+            # A wrapper may come in one language only, though the compiler beneath has both.
+            return next((pair for pair in self.host.compilers if pair.cc and pair.cxx and pair.matches(found)), found)
+        return found
+
+    def wrapper_at(self, path: str | None) -> Wrapper | None:
+        compiler = self._compilers.get(path or "")
+        return compiler.wrappers.get(path or "") if compiler else None
+
+    def words_around_compiler(self, value: str) -> tuple[list[str], list[str]]:
+        """The launcher and the flags in a value of CC. A launcher that is not installed is left out."""
+        if self.which(value):
+            return [], []
+        launcher, _, flags = variables.split_compiler(value)
+        return [] if not launcher or launcher[0] in self.host.unusable else launcher, flags
 
     def nvcc_host_compiler(self, toolkit: Toolkit) -> tuple[str, str]:
         """What a bare nvcc runs, and who says so."""

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
 from cudafix.data import fact
 from cudafix.data.spelling import meant_variable
-from cudafix.model import variables
-from cudafix.model.arch import Arch
 from cudafix.model.finding import Block, Finding, fault, worst_first
 from cudafix.model.fix import APPLY_PIXI, FORCE_ARCH, VERIFY, Fix
 from cudafix.model.versions import release, short
@@ -19,10 +16,13 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.packages.scope import package_findings
 from cudafix.resolve.project.faults import project_faults
 from cudafix.resolve.records import Selection
-from cudafix.resolve.rules.archs import cause_of_unknown, driver_reads_ptx, sm_names
+from cudafix.resolve.rules.arch_flags import arch_flag_faults
+from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
 from cudafix.resolve.rules.driver import driver_findings
 from cudafix.resolve.rules.library_path import loader_findings
 from cudafix.resolve.rules.other_toolkits import intrusion_faults
+from cudafix.resolve.rules.preload import wrong_preloads
+from cudafix.resolve.rules.stray_values import half_undone, stray_value_faults
 
 
 def diagnose(
@@ -53,11 +53,9 @@ def diagnose(
         else:
             own += (fault(obstacle.cause, f"{obstacle.headline}.") for obstacle in obstacles)
         found += own
-    if selection.toolkit and (used := standing.next_toolkit):
-        found += intrusion_faults(standing, used)
     if project := standing.request.project:
         found += project_faults(standing, project, selection)
-    found += _about_the_users_flags(standing, selection)
+    found += _about_the_variables(standing, scope, selection)
     found += (*_about_the_set(standing, selection), *_misspellings(standing), *cpu_only_notes(standing))
     found += package_findings(standing, blocked)
     if failure := standing.host.python_failure:
@@ -78,22 +76,16 @@ def _misspellings(context: Context) -> Iterator[Finding]:
             )
 
 
-def _about_the_users_flags(context: Context, selection: Selection) -> Iterator[Finding]:
-    """What the script keeps though it does harm, and drops though it may be wanted."""
-    toolkit = selection.toolkit
-    for name in variables.NVCC_FLAG_VARIABLES:
-        asked = re.findall(r"(?<!\w)(?:sm|compute)_(\d{2,3}[af]?)\b", context.env.get(name, ""))
-        if toolkit and toolkit.gpu_codes and (unknown := [code for code in asked if code not in toolkit.gpu_codes]):
-            message = f"{name} asks for sm_{unknown[0]}, which nvcc {short(toolkit.version)} cannot build."
-            cause = cause_of_unknown(Arch.parse(unknown[0]).sm, toolkit.gpu_codes)
-            fix = f"Take that flag out of {name}; the script keeps your flags."
-            yield Finding.of(cause, "error", message, Fix.by_user(fix))
-    for name in ("CC", "CXX") if selection.compiler else ():
-        value = context.env.get(name, "")
-        if " " in value.strip() and not context.which(value) and context.compiler_named(value):
-            message = f"{name}={value} has more than a compiler's name. The script keeps only that, as nvcc needs."
-            fix = "Put flags in CFLAGS or CXXFLAGS. For ccache, name its link, such as /usr/lib/ccache/gcc."
-            yield Finding.of("compiler-words-dropped", "note", message, Fix.by_user(fix))
+def _about_the_variables(context: Context, scope: Sequence[Consumer], selection: Selection) -> Iterator[Finding]:
+    """The faults of variables that no one consumer owns."""
+    wheels_matter = any(consumer.uses_wheels for consumer in scope)
+    toolkit = context.next_toolkit or selection.toolkit if selection.toolkit else None
+    yield from (wrong.finding for wrong in wrong_preloads(context, selection.compiler, wheels_matter=wheels_matter))
+    yield from (finding for _, finding in stray_value_faults(context, selection.consumers, toolkit))
+    yield from half_undone(context)
+    if toolkit:
+        yield from intrusion_faults(context, toolkit)
+        yield from arch_flag_faults(context, toolkit, must_run=False)
 
 
 def _about_the_set(context: Context, selection: Selection) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from cudafix.model import variables
 from cudafix.model.arch import Arch
 from cudafix.model.finding import Finding, Severity, fault
+from cudafix.model.fix import Fix
 from cudafix.model.toolchain import Nvcc, Toolkit
 from cudafix.model.versions import short
 from cudafix.resolve.choose.search import compiler_objections, toolkit_objections
@@ -15,6 +16,8 @@ from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.rules.archs import list_objection
 from cudafix.resolve.rules.toolchain import driver_shortfall
+
+_KEPT_WRAPPER = Fix.by_user("The script keeps this wrapper, and gives nvcc another compiler. Do not pass it to -ccbin.")
 
 
 def home_faults(context: Context, name: str, severity: Severity) -> Iterator[Finding]:
@@ -53,19 +56,29 @@ def compiler_faults(
     """`named` is a compiler's name and who gives it. A compiler that is absent is always an error."""
     value, source = named
     subject = f"{source}={value}" if source in context.env else f"{value} ({source})"
-    if source in variables.NVCC_FLAG_VARIABLES:
+    if source in variables.CUDA_FLAG_VARIABLES:
         subject = f"{value} (-ccbin in {source})"
     compiler = context.compiler_named(value)
+    for launcher in variables.split_compiler(value)[0][:1]:
+        if reason := context.host.unusable.get(launcher):
+            yield fault("host-compiler-missing", f"{subject} starts with {launcher}, which {reason}.")
     if context.compiler_path(value) is None:
         yield fault("host-compiler-missing", f"{subject} does not exist.")
     elif compiler is None:
         yield fault("host-compiler-unknown", f"{subject} is neither gcc nor clang.", "warning")
     else:
         for objection in compiler_objections(context, consumers, toolkit, compiler):
-            yield fault(objection.cause, f"{subject}, {compiler.label}, {objection.reason}.", severity)
+            finding = fault(objection.cause, f"{subject}, {compiler.label}, {objection.reason}.", severity)
+            yield finding.with_fix(_KEPT_WRAPPER) if severity != "error" and _is_fixed(context, value) else finding
         if toolkit and toolkit.layout == "debian" and compiler.own_sysroot:
             message = f"{subject} does not read /usr/include, where Debian's toolkit keeps its headers."
             yield fault("toolkit-compiler-layout-clash", message, severity)
+
+
+def _is_fixed(context: Context, value: str) -> bool:
+    """Whether a value of CC is a wrapper that cannot be pointed at another compiler."""
+    wrapper = context.wrapper_at(context.compiler_path(value))
+    return wrapper is not None and not (wrapper.steered_by or wrapper.launcher)
 
 
 def arch_faults(context: Context, subject: str, archs: Sequence[Arch], toolkit: Toolkit | None) -> Iterator[Finding]:

@@ -32,8 +32,7 @@ DEEP_TIMEOUT = 1800.0
 _ANY_GPU = 80
 _SOURCE_THEN_RUN = ("/bin/sh", "-c", 'script=$1; shift; . "$script" && exec "$@"', "sh")
 # A cached kernel proves nothing of this environment.
-_CACHES = ("TORCH_EXTENSIONS_DIR", "CUDA_CACHE_PATH", "TMPDIR")
-_FIXED = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1", "PYTHONUNBUFFERED": "1", "PYTHONSAFEPATH": ""}
+_FIXED = {"CCACHE_RECACHE": "1", "SCCACHE_RECACHE": "1", "PYTHONUNBUFFERED": "1", "PYTHONSAFEPATH": ""}
 
 
 @record
@@ -88,7 +87,7 @@ class Runner:
         sizes = () if self.coverage.not_run or why_only_built(spec, self.plan) else reference.SIZES
         python = self.plan.python.executable if spec.in_served_python and self.plan.python else sys.executable
         timeout = self.options.timeout or (DEEP_TIMEOUT if self.options.deep else DEFAULT_TIMEOUT)
-        env = {**env, **dict.fromkeys(_CACHES, os.path.join(folder, "cache")), **_FIXED}
+        env = {**env, **self._own_folders(os.path.join(folder, "cache")), **_FIXED}
         with writing(log), open(log, "wb") as output:
             command = [python, os.path.join(self.space.sources, spec.program), self._write_job(spec, folder, sizes)]
             result = child.run(self.under_script(command), env, timeout, cwd=folder, log=output)
@@ -96,6 +95,15 @@ class Runner:
         if isinstance(check, Skipped) or check.log is None:
             os.unlink(log)
         return check
+
+    def _own_folders(self, cache: str) -> dict[str, str]:
+        """The variables that keep a check's files with us. None may hide a fault of the user's own value."""
+        names = ["CUDA_CACHE_PATH"]
+        if self.script:
+            names.append("CCACHE_DIR")
+            if os.access(f"{self.env.get('TMPDIR') or '/tmp'}/.", os.W_OK):
+                names.append("TMPDIR")
+        return dict.fromkeys(names, cache)
 
     def _write_job(self, spec: CheckSpec, folder: str, sizes: Sequence[int]) -> str:
         exclusive = any(gpu.compute_mode == "exclusive" for gpu in self.host.driver.usable_gpus)
@@ -105,6 +113,7 @@ class Runner:
             "library": spec.library and job_settings(spec.library),
             "softening_squared": reference.SOFTENING_SQUARED,
             "deep": self.options.deep,
+            "current": self.script is None,
             "sms": self.plan.target.sms or [_ANY_GPU],
             "has_libcuda": any(generated.kind == "libcuda" for generated in self.plan.folders),
             "temporary_folder": self.env.get("TMPDIR") or "/tmp",

@@ -51,9 +51,15 @@ def nvcc_on_path(job: Job) -> str:
 def check(job: Job) -> None:
     job.maps = job.path("maps")
     nvcc = nvcc_on_path(job)
-    flags = ["-O2", *architecture_flags(os.environ.get("CUDAARCHS", ""))]
-    call([nvcc, *flags, job.source("main.cu"), job.source("nbody.cu"), "-o", job.path("nbody")])
-    run_program(job, job.path("nbody"))
+    for_cmake = architecture_flags(os.environ.get("CUDAARCHS", ""))
+    builds = [for_cmake]
+    if for_cmake and job.settings["current"]:
+        # nvcc does not read CUDAARCHS, so a good list there says nothing of a bare nvcc. A script sees to both.
+        builds.append([])
+    for flags in builds:
+        job.stage = "build"
+        call([nvcc, "-O2", *flags, job.source("main.cu"), job.source("nbody.cu"), "-o", job.path("nbody")])
+        run_program(job, job.path("nbody"))
 
 
 if __name__ == "__main__":

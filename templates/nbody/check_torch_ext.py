@@ -32,6 +32,7 @@ def keep_one_architecture(builder: Any) -> None:
 
 
 def check(job: Job) -> None:
+    job.use_fresh_cache("TORCH_EXTENSIONS_DIR", None)
     job.stage = "import"
     import torch
     from torch.utils import cpp_extension as builder

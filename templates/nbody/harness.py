@@ -47,13 +47,16 @@ class Job:
     def use_fresh_cache(self, variable: str, default: str | None) -> str:
         """Move a framework's cache, as a cached kernel proves nothing.
 
-        `default` is given for a cache that libraries are loaded from: the move must not hide that
-        the user's own folder cannot be used.
+        The move must not hide that the user's own folder cannot be used. `default` is given for a
+        cache that libraries are loaded from.
         """
-        folder = default and os.path.abspath(os.path.expanduser(os.environ.get(variable) or default))
-        while folder and not os.path.exists(folder):
+        own = os.environ.get(variable) or default
+        folder = own and os.path.abspath(os.path.expanduser(own))
+        while folder and not os.path.lexists(folder):
             folder = os.path.dirname(folder)
-        if folder and os.statvfs(folder).f_flag & os.ST_NOEXEC:
+        if folder and not os.access(f"{folder}/.", os.W_OK):
+            raise RuntimeError(f"{variable}: cannot write to {own}")
+        if folder and default and os.statvfs(folder).f_flag & os.ST_NOEXEC:
             raise RuntimeError(f"{folder} is mounted noexec: failed to map segment from shared object")
         os.environ[variable] = self.path(variable.lower())
         return os.environ[variable]
@@ -66,6 +69,7 @@ class Job:
         self.stage = "run"
         if self.settings["turns"]:
             fcntl.flock(os.open(self.settings["turns"], os.O_RDWR | os.O_CREAT), fcntl.LOCK_EX)
+            self.settings["turns"] = None
 
     def run(self, accelerations: Callable[[list[list[float]]], Iterable[Sequence[float]]]) -> None:
         """Give each set of bodies to `accelerations`, and write down what it returns."""

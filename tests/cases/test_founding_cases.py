@@ -67,7 +67,8 @@ def test_unsupported_toolchain_b():
 
 def test_unsupported_toolchain_c():
     made = plan(case("unsupported-toolchain-c"))
-    assert ids(made, "error", "warning") == {"bundled-ptxas-too-new-for-driver", "misspelled-variable"}
+    assert ids(made) == {"bundled-ptxas-too-new-for-driver", "ptx-too-new-for-driver"}
+    assert ids(made, "warning") == {"misspelled-variable"}
     assert made.env["TRITON_PTXAS_PATH"] == "/opt/cuda-11.8/bin/ptxas"
 
 

@@ -164,7 +164,7 @@ def test_the_script_puts_the_real_driver_in_front(cli, make_driver):
     flags = ("--for", "nvcc", "--toolkit", real.wheel_root())
     sourced = cli.with_env(LD_LIBRARY_PATH=f"{stub}:{good}").sourced(*flags)
     folders = sourced.env["LD_LIBRARY_PATH"].split(":")
-    assert str(stub) not in folders and any((cli.folder / one / "libother.so.1").exists() for one in folders)
+    assert (cli.folder / folders[0] / "libcuda.so.1").resolve().parent == good and str(stub) in folders
     assert sourced.json("probe")["driver"]["state"] == "ok"
     assert sourced.json("plan", "--check", *flags)["changed"] == []
 

@@ -57,7 +57,8 @@ def test_nvcc_12_4_does_not_read_nvcc_ccbin():
 def test_a_toolkit_newer_than_the_driver_fails_only_where_ptx_is_needed():
     old_driver = replace(HEALTHY, driver=driver("535.183.01", "8.0"))
     assert ids(plan(old_driver)) == {"ptx-too-new-for-driver"}
-    assert ids(plan(replace(old_driver, env={**HEALTHY.env, "CUDAARCHS": "80"}))) == set()
+    assert ids(plan(replace(old_driver, env={**HEALTHY.env, "CUDAARCHS": "80"}))) == {"ptx-too-new-for-driver"}
+    assert ids(plan(replace(old_driver, env={**HEALTHY.env, "NVCC_APPEND_FLAGS": "-arch=sm_80"}))) == set()
 
 
 def test_a_held_gpu_points_to_the_free_ones_that_the_job_was_given():
@@ -93,8 +94,20 @@ def test_a_pair_that_fails_on_an_old_pybind11_is_avoided_and_never_blocks(cuda, 
         ({"NVCC_APPEND_FLAGS": "-O3 -arch=sm_35"}, "error", {"arch-dropped-by-toolkit"}),
         ({"NVCC_PREPEND_FLAGS": "-gencode arch=compute_120,code=sm_120"}, "error", {"toolkit-too-old-for-arch"}),
         ({"NVCC_APPEND_FLAGS": "-arch=sm_90 -DMY_sm_35"}, "error", set()),
-        ({"CXX": "ccache g++"}, "note", {"compiler-words-dropped"}),
+        ({"NVCC_APPEND_FLAGS": "-gencode=arch=compute_80,code=[sm_80,compute_80]"}, "error", set()),
+        ({"NVCC_APPEND_FLAGS": "-arch compute_80 -code sm_80"}, "error", {"arch-list-misses-gpu"}),
+        (
+            {"NVCC_APPEND_FLAGS": "-arch=sm_90", "NVCC_PREPEND_FLAGS": "-gencode=arch=compute_70,code=sm_70"},
+            "error",
+            set(),
+        ),
+        ({"NVCC_FLAGS": "-arch=all-major", "NVCCFLAGS": "-arch=native"}, "error", set()),
+        ({"CUDAFLAGS": "-gencode=arch=compute_70,code=sm_70", "CUDAARCHS": "90"}, "error", set()),
+        ({"CUDAFLAGS": "-ccbin g++-14"}, "error", {"gcc-too-new"}),
+        ({"CUDA_FORCE_PTX_JIT": "1"}, "error", {"jit-switch-set"}),
+        ({"CUDA_DISABLE_PTX_JIT": "1"}, "error", {"jit-switch-set"}),
+        ({"CUDA_FORCE_PTX_JIT": "0"}, "error", set()),
     ],
 )
-def test_what_the_script_does_with_the_users_flags_is_said(env, severity, expected):
+def test_the_users_flags_and_switches_are_judged(env, severity, expected):
     assert ids(plan(replace(HEALTHY, env=HEALTHY.env | env)), severity) == expected

@@ -228,7 +228,8 @@ def test_jax_keeps_its_own_ptxas_and_cudnn():
     )
     made = plan(machine, consumers=("jax",))
     assert ids(made) == {"cudnn-version-conflict", "driver-too-old"}
-    assert made.env == {"CUDA_ROOT": None, "LD_LIBRARY_PATH": None}
+    assert made.env == {"CUDA_ROOT": None, "LD_LIBRARY_PATH": f"{made.folders[0].path}:/site/cudnn"}
+    assert made.folders[0].links == {"libcudnn.so.9": f"{SITE}/nvidia/cudnn/lib/libcudnn.so.9"}
 
 
 def test_one_set_serves_them_all_and_a_conflict_goes_to_the_earlier():

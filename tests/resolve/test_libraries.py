@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from cudafix.model.driver import DriverLibrary
+from cudafix.model.driver import Driver, DriverLibrary
+from cudafix.model.environment import after_sourcing
 from cudafix.model.errors import InputError
 from cudafix.model.libraries import Library, Listing
-from cudafix.model.request import Request
+from cudafix.model.request import Node, Request
 from cudafix.resolve import resolve
 
 from support.hosts import (
@@ -64,13 +65,54 @@ def test_nvrtc_brings_its_builtins():
     assert set(folder(plan(host([own])), "runtime")) == set(names[:2])
 
 
-def test_a_shadowing_folder_is_replaced_in_place_by_its_harmless_part():
+def test_a_shadowing_folder_stays_behind_the_wheels_copies():
     old = libraries("/old/lib64", libnvJitLink="12.0.76", libcublas="12.0.1", libmine="1.0")
     made = plan(host(env={"LD_LIBRARY_PATH": "/first:/old/lib64:/last"}, folders=[old], python=SERVED))
-    first, middle, last = made.env["LD_LIBRARY_PATH"].split(":")
-    assert (first, last) == ("/first", "/last") and middle == made.folders[0].path
-    assert folder(made, "filtered") == {"libmine.so.1": "/old/lib64/libmine.so.1"}
+    assert made.env["LD_LIBRARY_PATH"] == f"{made.folders[0].path}:/first:/old/lib64:/last"
+    assert set(folder(made, "runtime")) == {"libnvJitLink.so.12", "libcublas.so.12"}
+    assert all(path.startswith(SITE) for path in folder(made, "runtime").values())
     assert ids(made) == {"nvjitlink-shadowed"}
+
+
+def test_a_library_that_the_path_gives_already_is_linked_behind_it_for_bare_jobs():
+    own = toolkit("12.4")
+    made = plan(host([own], env={"LD_LIBRARY_PATH": own.libraries[0].path}, folders=own.libraries))
+    assert made.env["LD_LIBRARY_PATH"] == f"{own.libraries[0].path}:{made.folders[0].path}"
+
+
+@pytest.mark.parametrize(("version", "nvrtc"), [("580.65.06", "12.9"), ("535.183.01", "12.2")])
+def test_a_newer_toolkits_library_is_never_outranked_in_silence(version, nvrtc):
+    old, new = toolkit("12.2"), toolkit("12.9")
+    made = plan(host([old, new], env=using(old), driver=driver(version)))
+    assert folder(made, "runtime") == {
+        "libcudart.so.12": "/opt/cuda-12.9/lib64/libcudart.so.12",
+        "libnvrtc.so.12": f"/opt/cuda-{nvrtc}/lib64/libnvrtc.so.12",
+    }
+    warned = [finding.message for finding in made.findings if finding.is_side_effect]
+    assert ["libnvrtc.so.12 from /opt/cuda-12.9/lib64" in message for message in warned] == (
+        [] if nvrtc == "12.9" else [True]
+    )
+
+
+def test_a_login_node_keeps_its_stub_behind_a_link_to_the_nodes_driver():
+    stub = DriverLibrary("/stubs/libcuda.so.1", "stub", status=34)
+    stubs, node = Listing("/stubs", ("libcuda.so.1",)), Node("gpu", host([toolkit("12.4")]), probed="2026-01-01")
+    login = host(
+        [toolkit("12.4")], env={"LD_LIBRARY_PATH": "/stubs"}, folders=[stubs], driver=Driver(libraries=(stub,))
+    )
+    made = plan(login, nodes=(node,))
+    front, kept = made.env["LD_LIBRARY_PATH"].split(":")
+    assert kept == "/stubs" and folder(made, "runtime")["libcuda.so.1"] == f"{LIB}/libcuda.so.1"
+    assert "stub-libcuda-loaded" in ids(made) and "script-side-effect" not in ids(made, "warning")
+    loader = replace(login.loader, awaited_drivers={front: f"{LIB}/libcuda.so.1"})
+    sourced = replace(login, env=after_sourcing(login.env, made.settings), loader=loader)
+    assert "stub-libcuda-loaded" not in ids(plan(sourced, nodes=(node,)))
+
+
+def test_a_library_that_only_the_old_cuda_home_has_is_named():
+    old = toolkit("11.8", includes=(Listing("/opt/cuda-11.8/include", ("cuda_runtime.h", "crt", "cudnn.h")),))
+    made = plan(host([old, toolkit("12.4")], env=using(old), python=SERVED))
+    assert ["without cudnn.h" in finding.message for finding in made.findings if finding.is_side_effect] == [True]
 
 
 def test_an_nvjitlink_as_new_as_the_wheels_cuda_does_no_harm():
@@ -95,25 +137,30 @@ def test_a_compat_driver_is_used_only_when_needed_and_working(cuda, status, used
     assert (made.consumers["torch"] == "blocked") is (status == 804)
 
 
-def test_the_headers_of_another_toolkit_leave_cpath():
+def test_our_headers_go_just_before_another_toolkits_in_cpath():
     own, other = toolkit("12.4"), toolkit("13.0")
     env = {**using(own), "CPATH": f"/mine:{other.root}/include:{own.root}/include"}
     made = plan(host([own], env=env, cuda_folders={f"{one.root}/include": one.version for one in (own, other)}))
-    assert made.env["CPATH"] == f"/mine:{own.root}/include"
+    mine, ours, *rest = made.env["CPATH"].split(":")
+    assert ":".join([mine, *rest]) == env["CPATH"] and "/folders/include-" in ours
+    assert folder(made, "include")["cuda_runtime.h"] == f"{own.root}/include/cuda_runtime.h"
     assert [(one.id, one.severity) for one in made.findings] == [("toolkit-parts-mixed", "error")]
 
 
 @pytest.mark.parametrize(
     ("flags", "left"),
     [
-        ("-O2 -isystem /old/include -I/old/include/ -g", "-O2 -g"),
-        ("-I /old/include -I/same/include", "-I/same/include"),
+        ("-O2 -isystem /old/include -g", "-O2 -isystem OURS -isystem /old/include -g"),
+        ("-I /old/include/ -I/same/include", "-IOURS -I /old/include/ -I/same/include"),
+        ("-L/old/lib64", "-L/opt/cuda-13.0/lib64 -L/old/lib64"),
+        ("-I/same/include", None),
         ("-Xpreprocessor -I/old/include", None),
     ],
 )
-def test_flags_that_name_a_toolkit_of_another_major_are_dropped(flags, left):
-    own, folders = toolkit("13.0"), {"/old/include": "12.4", "/same/include": "13.2"}
-    assert plan(host([own], env={**using(own), "CFLAGS": flags}, cuda_folders=folders)).env.get("CFLAGS") == left
+def test_flags_that_name_a_toolkit_of_another_major_come_after_ours(flags, left):
+    own, folders = toolkit("13.0"), {"/old/include": "12.4", "/old/lib64": "12.4", "/same/include": "13.2"}
+    made = plan(host([own], env={**using(own), "CFLAGS": flags}, cuda_folders=folders))
+    assert made.env.get("CFLAGS") == (left and left.replace("OURS", made.folders[0].path))
 
 
 def test_odd_paths_of_toolkit_and_compiler_go_through_our_folder():
@@ -146,7 +193,7 @@ def test_no_wheel_goes_in_front_of_a_newer_toolkits_library():
         ({"libcublasLt": "12.1.3"}, {"cuda-library-shadowed"}),
     ],
 )
-def test_only_a_copy_older_than_the_wheels_leaves_the_path(found, warnings):
+def test_only_a_copy_older_than_the_wheels_is_outranked(found, warnings):
     wheels = (wheel("cudnn", 12, libcudnn="9.1.0"), wheel("cublas", 12, libcublasLt="12.4.5"))
     machine = host(env={"LD_LIBRARY_PATH": "/site"}, folders=[libraries("/site", **found)])
     made = plan(replace(machine, python=python(torch(), wheels=wheels)))

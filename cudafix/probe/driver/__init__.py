@@ -13,7 +13,7 @@ from cudafix.data.tables import Tables
 from cudafix.model import driver as codes, versions
 from cudafix.model.driver import Driver, DriverLibrary, DriverState, Gpu
 from cudafix.model.host import System
-from cudafix.model.libraries import Loader
+from cudafix.model.libraries import DRIVER_LIBRARY, Loader, preload_entries
 from cudafix.model.variables import absolute_entries
 from cudafix.probe.driver.inventory import NVML_MISMATCH, Inventory, Kernel, ask_nvidia_smi, driver_version, read_kernel
 from cudafix.probe.driver.libcuda import find_libcuda
@@ -30,7 +30,7 @@ def probe_driver(
 ) -> Driver:
     kernel = read_kernel(root)
     untried, spare = find_libcuda(loader, prefixes, system.machine, root)
-    replies = _ask_all(untried, env, loader)
+    replies = _ask_all(untried, _without_preloaded_driver(env, loader), loader)
     libraries = tuple(_tried(library, replies.get(("cuda", library.path), {})) for library in untried)
     working = Driver(libraries=libraries).working_library
     inventory = _inventory([reply for (question, _), reply in replies.items() if question == "nvml"])
@@ -53,6 +53,12 @@ def probe_driver(
     driver = replace(driver, libraries=(*libraries, *spare), witness=witness)
     loaded = loader.find("libcuda.so.1", env)
     return replace(driver, state=_state(driver, loaded.path if loaded else None, inventory, kernel, system))
+
+
+def _without_preloaded_driver(env: Mapping[str, str], loader: Loader) -> Mapping[str, str]:
+    """The environment less any preloaded libcuda, which would answer for every other."""
+    drivers = {preload.entry for preload in loader.preloaded(env) if DRIVER_LIBRARY.match(preload.soname)}
+    return {**env, "LD_PRELOAD": ":".join(entry for entry in preload_entries(env) if entry not in drivers)}
 
 
 def _ask_all(

@@ -27,7 +27,9 @@ def _dotted(encoded: int) -> str | None:
 def ask_cuda(path: str) -> dict[str, Any]:
     cuda = ctypes.CDLL(path)
     version, count = ctypes.c_int(), ctypes.c_int()
-    cuda.cuDriverGetVersion(ctypes.byref(version))
+    # A stub that someone made by hand may have nothing but cuInit.
+    with contextlib.suppress(AttributeError):
+        cuda.cuDriverGetVersion(ctypes.byref(version))
     status = cuda.cuInit(0)
     gpus = []
     with contextlib.suppress(AttributeError):

@@ -43,6 +43,7 @@ def find_libcuda(
         *(os.path.join(root, folder.format(machine=machine)) for folder in _DRIVER_FOLDERS),
     ]
     reachable = [*system, *(f"{folder}/{name}" for folder in folders for name in _NAMES)]
+    reachable += (preload.library.path for preload in loader.preloads if preload.soname == _NAMES[0])
     homes = (*prefixes, *usual_prefixes(root))
     compat = (f"{home}/{folder}/{_NAMES[0]}" for home in homes for folder in _COMPAT_FOLDERS)
     by_file: dict[str, list[str]] = {}

@@ -16,7 +16,6 @@ _CUDA_PROGRAM = re.compile(
     r"(nvcc(\.profile)?|ptxas|cudafe\+\+|fatbinary|nvlink|bin2c|crt|__nvcc_device_query|cuobjdump"
     r"|nvdisasm|nvprune|cu\+\+filt|tileiras|compute-sanitizer|cuda-gdb(server)?|cuda-memcheck)$"
 )
-# With a `targets` beside it, nvcc would look there and miss what the view has borrowed.
 _REBUILT_IN_A_VIEW = ("bin", "include", "lib", "lib64", "nvvm", "targets")
 
 

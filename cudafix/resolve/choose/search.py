@@ -121,6 +121,7 @@ def ranked_compilers(context: Context, compilers: Iterable[Compiler]) -> list[Co
         key=lambda compiler: (
             in_use.index(compiler.path) if compiler.path in in_use else len(in_use),
             compiler.origin != "system",
+            compiler.path in compiler.wrappers and not compiler.modules,
             libstdcxx.replacement(context, compiler) is not None,
         ),
     )

@@ -11,6 +11,7 @@ from cudafix.model.versions import short
 from cudafix.resolve import in_use
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
+from cudafix.resolve.rules.arch_flags import arch_flag_faults, nvcc_is_given_archs
 from cudafix.resolve.rules.archs import default_archs, parse_cmake_list
 
 
@@ -51,13 +52,17 @@ class NvccConsumer(Consumer):
         if not (toolkit.links_unaided or any(context.host.has(f"{one}/libcudadevrt.a") for one in folders)):
             message = f"The nvcc in {toolkit.root} looks for its libraries in lib64, and they are in lib."
             yield fault("wheel-toolkit-layout", message)
-        if not context.env.get("CUDAARCHS"):
+        yield from arch_flag_faults(context, toolkit, must_run=True)
+        if not nvcc_is_given_archs(context):
             subject = f"Given no architecture, nvcc {short(toolkit.version)}"
             yield from in_use.arch_faults(context, subject, default_archs(toolkit), toolkit)
 
     def _cmake_faults(self, context: Context, toolkit: Toolkit) -> Iterator[Finding]:
         if value := context.env.get("CUDAHOSTCXX"):
             yield from in_use.compiler_faults(context, [self], toolkit, (value, "CUDAHOSTCXX"))
+        named = variables.named_compilers(context.env)
+        for name in filter(named.get, variables.BUILD_FLAG_VARIABLES):
+            yield from in_use.compiler_faults(context, [self], toolkit, (named[name], name))
         for name in filter(context.env.get, ("CC", "CXX")):
             # nvcc does not read these, but many builds hand them to it.
             yield from in_use.compiler_faults(context, [self], toolkit, (context.env[name], name), "warning")

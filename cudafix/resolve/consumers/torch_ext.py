@@ -37,6 +37,7 @@ class TorchExtensions(Consumer):
     libraries = ("cublas", "cusparse", "cusolver")
     # Many extensions include curand_kernel.h, and torch 2.16 does not bring its wheel.
     usual_libraries = ("curand",)
+    runs_cc = True
     imports_its_builds = True
     build_tool = "torch's extension builder"
     # It writes paths into ninja's shell commands with no quoting.

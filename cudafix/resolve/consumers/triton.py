@@ -36,6 +36,7 @@ def _noexec_caches(context: Context) -> dict[str, str]:
 class Triton(Consumer):
     name = "triton"
     needs_compiler = True
+    runs_cc = True
     own_variables = ("TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH")
     build_tool = "Triton"
     forbidden_characters = "\n:"

@@ -5,22 +5,22 @@ from __future__ import annotations
 import os
 
 from cudafix.model import variables
-from cudafix.model.environment import HostCompilerFlag, Prepend, Remove
-from cudafix.model.toolchain import Compiler, Toolkit
-from cudafix.model.versions import short
+from cudafix.model.environment import Prepend
+from cudafix.model.toolchain import Toolkit
 from cudafix.resolve.consumers import CONSUMERS
-from cudafix.resolve.context import Context, reads_nvcc_ccbin
+from cudafix.resolve.context import Context
 from cudafix.resolve.packages.scope import curing_links
 from cudafix.resolve.records import Selection
+from cudafix.resolve.rules.arch_flags import arch_flag_edits
 from cudafix.resolve.rules.archs import parse_cmake_list, parse_torch_list, working_cmake_list
-from cudafix.resolve.rules.library_path import Harm, harms
-from cudafix.resolve.rules.other_toolkits import removals
-from cudafix.resolve.rules.python_parts import unseen_python_headers
+from cudafix.resolve.rules.stray_values import stray_value_edits
 from cudafix.resolve.script.adjustments import adjust_builds
+from cudafix.resolve.script.build_paths import outrank_other_toolkits
+from cudafix.resolve.script.compilers import set_compilers
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.folders import generated_folder, unusable_character
 from cudafix.resolve.script.libraries import configure_libraries
-from cudafix.resolve.script.runtime import runtime_links
+from cudafix.resolve.script.library_path import begin_library_path, finish_library_path
 from cudafix.resolve.script.view import forbidden_characters, make_view, view_reason
 
 _TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "CUDACXX")
@@ -40,12 +40,11 @@ def compose_script(context: Context, selection: Selection) -> Draft:
     else:
         draft.leave("nothing that is ready needs a toolkit", *_TOOLKIT_VARIABLES, *_ARCH_VARIABLES)
     if selection.compiler:
-        _set_compiler(context, selection, selection.compiler, draft)
+        set_compilers(context, selection, selection.compiler, draft)
     else:
         draft.leave("nothing that is ready needs a compiler", "CC", "CXX", "CUDAHOSTCXX")
-    found = harms(context, wheels_matter=any(consumer.uses_wheels for consumer in selection.consumers))
-    _remove_harms(context, found, draft)
-    draft.runtime = runtime_links(context, selection, found)
+    draft.settings += stray_value_edits(context, selection.consumers, selection.toolkit)
+    begin_library_path(context, selection, draft)
     draft.runtime = curing_links(context) | draft.runtime
     for consumer in selection.consumers:
         consumer.configure(context, selection, draft)
@@ -57,7 +56,8 @@ def compose_script(context: Context, selection: Selection) -> Draft:
         elif not selection.serves(consumer.name):
             draft.leave(f"{consumer.name} is not served", *consumer.own_variables)
     configure_cluster(context, selection, draft)
-    _add_search_folders(context, draft)
+    _add_tools(context, draft)
+    finish_library_path(context, selection, draft)
     return draft
 
 
@@ -72,7 +72,7 @@ def _set_toolkit(context: Context, selection: Selection, toolkit: Toolkit, draft
     nvcc = os.path.join(home, "bin/nvcc")
     draft.assign(why, CUDA_HOME=home, CUDA_PATH=home, CUDAToolkit_ROOT=home, CUDACXX=nvcc)
     draft.settings.append(Prepend("PATH", os.path.dirname(nvcc), why))
-    draft.settings += removals(context, toolkit)
+    outrank_other_toolkits(context, toolkit, home, draft)
 
 
 def _present_name(context: Context, selection: Selection, toolkit: Toolkit) -> str | None:
@@ -99,72 +99,14 @@ def _set_archs(context: Context, selection: Selection, toolkit: Toolkit, draft: 
         cmake_list = present["CUDAARCHS"]
     why = f"GPU architectures: {selection.arch_choice.reason}"
     draft.assign(why, TORCH_CUDA_ARCH_LIST=torch_list, CUDAARCHS=cmake_list)
+    draft.settings += arch_flag_edits(context, toolkit, archs)
 
 
-def _set_compiler(context: Context, selection: Selection, compiler: Compiler, draft: Draft) -> None:
-    toolkit = selection.toolkit if any(consumer.builds for consumer in selection.consumers) else None
-    by_flag = toolkit is not None and not reads_nvcc_ccbin(toolkit)
-    forbidden, user = forbidden_characters(selection)
-    forbidden += " \t'" * by_flag
-    paths = {
-        "CC": _own_spelling(context, "CC", compiler) or compiler.cc,
-        "CXX": _own_spelling(context, "CXX", compiler) or compiler.cxx,
-    }
-    drivers = {name: path for name, path in paths.items() if path}
-    if any(unusable_character(path, forbidden) for path in drivers.values()):
-        names = {"CC": compiler.family, "CXX": "g++" if compiler.family == "gcc" else "clang++"}
-        links = {names[name]: path for name, path in drivers.items()}
-        folder = draft.add(generated_folder(context, "compiler", links, forbidden=forbidden, user=user))
-        drivers = {name: f"{folder}/{names[name]}" for name in drivers}
-    if toolkit:
-        _set_nvcc_compiler(toolkit, compiler, drivers, draft)
-    else:
-        draft.assign(compiler.label, **drivers)
-    if unseen := unseen_python_headers(context, compiler):
-        # Only these: all of /usr/include on CPATH would break the compiler's own sysroot.
-        folder = draft.add(generated_folder(context, "include", unseen))
-        draft.settings.append(
-            Prepend("CPATH", folder, "the compiler would not see all that this Python's Python.h includes")
-        )
-
-
-def _set_nvcc_compiler(toolkit: Toolkit, compiler: Compiler, drivers: dict[str, str], draft: Draft) -> None:
-    cxx = drivers["CXX"]
-    draft.assign(f"{compiler.label}, one version for C, C++ and nvcc", **drivers, CUDAHOSTCXX=cxx, NVCC_CCBIN=cxx)
-    why, flag = "an inherited -ccbin would override that compiler", None
-    if not reads_nvcc_ccbin(toolkit):
-        why, flag = f"nvcc {short(toolkit.version)} does not read NVCC_CCBIN, and {why}", f"-ccbin={cxx}"
-    draft.settings += (HostCompilerFlag("NVCC_PREPEND_FLAGS", why, flag), HostCompilerFlag("NVCC_APPEND_FLAGS", why))
-
-
-def _own_spelling(context: Context, name: str, compiler: Compiler) -> str | None:
-    """The path that the variable already gives, if that is this compiler's driver for the language."""
-    path = context.which(context.env.get(name, "")) if context.env.get(name) else None
-    is_right_language = path is not None and variables.is_cxx_driver(path) == (name == "CXX")
-    return path if path and is_right_language and context.compiler_named(path) == compiler else None
-
-
-def _remove_harms(context: Context, found: list[Harm], draft: Draft) -> None:
-    for folder in {harm.folder.path: harm.folder for harm in found}.values():
-        own = [harm for harm in found if harm.folder is folder]
-        unrelated = set(folder.names).difference(*(harm.names for harm in own))
-        links = {name: os.path.join(folder.path, name) for name in unrelated}
-        substitute = draft.add(generated_folder(context, "filtered", links, forbidden=":;")) if links else None
-        why = f"a folder {own[0].what}" + ("; its other libraries stay reachable" if links else "")
-        draft.settings.append(Remove("LD_LIBRARY_PATH", folder.path, why, substitute))
-
-
-def _add_search_folders(context: Context, draft: Draft) -> None:
+def _add_tools(context: Context, draft: Draft) -> None:
     if draft.tools or draft.tool_files:
         tools = draft.add(generated_folder(context, "tools", draft.tools, tuple(draft.tool_files)))
         names = ", ".join([*draft.tools, *(file.name for file in draft.tool_files)])
         draft.settings.append(Prepend("PATH", tools, f"{names}, and nothing else"))
-    if draft.runtime:
-        runtime = draft.add(generated_folder(context, "runtime", draft.runtime, forbidden=":;"))
-        why = "only the libraries that programs would not otherwise find"
-        draft.settings.append(Prepend("LD_LIBRARY_PATH", runtime, why))
-    elif not any(setting.name == "LD_LIBRARY_PATH" for setting in draft.settings):
-        draft.leave("the loader already finds the right libraries", "LD_LIBRARY_PATH")
 
 
 def configure_cluster(context: Context, selection: Selection, draft: Draft) -> None:

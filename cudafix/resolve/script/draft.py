@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from cudafix.model.environment import Assign, Edit
+from cudafix.model.finding import SIDE_EFFECT, Finding
+from cudafix.model.fix import Fix
 from cudafix.model.plan import Folder, GeneratedFile
 
 
@@ -19,6 +21,13 @@ class Draft:
     tools: dict[str, str] = field(default_factory=dict)
     """Links for the folder that goes on PATH."""
     tool_files: list[GeneratedFile] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+
+    def warn(self, message: str, fix: str) -> None:
+        """Name something of the user's that the script will stop, where no script could serve that as well."""
+        finding = Finding.of(SIDE_EFFECT, "warning", message, Fix.by_user(fix))
+        if finding not in self.warnings:
+            self.warnings.append(finding)
 
     def assign(self, why: str, **values: str | None) -> None:
         self.settings += (Assign(name, value, why) for name, value in values.items())

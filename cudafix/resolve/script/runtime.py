@@ -13,7 +13,7 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.lending import library_folders
-from cudafix.resolve.rules.library_path import Harm, wheel_library
+from cudafix.resolve.rules.library_path import LIBCUDA, LIBCUDA_NAMES, Harm, wheel_library
 from cudafix.resolve.rules.python_parts import with_builtins
 
 _NEWEST_WINS = {name for row in LIBRARIES.values() if row.newest_wins for name in row.stems}
@@ -21,7 +21,7 @@ _NEWEST_WINS = {name for row in LIBRARIES.values() if row.newest_wins for name i
 
 def runtime_links(context: Context, selection: Selection, harms: Sequence[Harm]) -> dict[str, str]:
     kept = _kept_folders(context, harms)
-    links = _driver_links(context, kept)
+    links = driver_links(context, context.libcuda.path) if context.libcuda and _needs_driver(context, kept) else {}
     if selection.toolkit:
         links |= _toolkit_links(context, selection.toolkit, kept)
     if selection.toolkit and selection.compiler:
@@ -42,18 +42,22 @@ def _kept_folders(context: Context, harms: Iterable[Harm]) -> list[Listing]:
     ]
 
 
-def _driver_links(context: Context, kept: Sequence[Listing]) -> dict[str, str]:
-    """Linked unless the loader would reach this very driver with or without the user's LD_LIBRARY_PATH."""
-    libcuda, loader = context.libcuda, context.host.loader
-    if libcuda is None:
-        return {}
-    system = loader.from_system("libcuda.so.1")
-    reached = (system, first_library(kept, "libcuda.so.1") or system)
-    if all(library and context.host.driver.library_at(library.path) == libcuda for library in reached):
-        return {}
-    folder = os.path.dirname(libcuda.path)
-    links = {name: f"{folder}/{name}" for name in libcuda.companions}
-    return links | dict.fromkeys(("libcuda.so.1", "libcuda.so"), libcuda.path)
+def driver_links(context: Context, libcuda: str) -> dict[str, str]:
+    """Links to the libcuda at this path, here or on the nodes, and to the parts that it loads by name."""
+    machines = [context.host, *(node.host for node in context.request.nodes)]
+    companions = (found.companions for machine in machines if (found := machine.driver.library_at(libcuda)))
+    links = {name: f"{os.path.dirname(libcuda)}/{name}" for names in companions for name in names}
+    return links | dict.fromkeys(LIBCUDA_NAMES, libcuda)
+
+
+def _needs_driver(context: Context, kept: Sequence[Listing]) -> bool:
+    """Whether the loader would miss the working driver, with or without the user's LD_LIBRARY_PATH."""
+    if context.target.compat and context.libcuda and context.libcuda.kind == "compat":
+        # The script puts that one's whole folder in front, on the machines that need it.
+        return False
+    system = context.host.loader.from_system(LIBCUDA)
+    reached = (system, first_library(kept, LIBCUDA) or system)
+    return not all(library and context.host.driver.library_at(library.path) == context.libcuda for library in reached)
 
 
 def _toolkit_links(context: Context, toolkit: Toolkit, kept: Sequence[Listing]) -> dict[str, str]:
@@ -76,17 +80,19 @@ def _source(
     assert own is not None
     wheel = wheel_library(context, name)
     own_version = own.version or (toolkit.version if stem(name) == "libcudart" else None)
-    on_path = first_library(kept, name)
+    on_path, loaded = first_library(kept, name), first_library(context.host.loader.on_path(context.env), name)
     machines = [context.host, *(node.host for node in context.request.nodes)]
     found = [machine.loader.from_system(name) for machine in machines]
-    if all(library and _is_as_good(library, own, own_version) for library in (*found, on_path or own)):
+    if all(library and _is_as_good(library, own, own_version) for library in (*found, loaded or own)):
         return None
     if wheel and not _is_older(wheel.version, own_version):
         own, own_version = wheel, wheel.version
     elif wheel and stem(name) not in _NEWEST_WINS:
         # The math libraries come in matched sets: ours would split the wheels' set, and theirs is too old for us.
         return None
-    return on_path if on_path and _is_older(own_version, on_path.version) else own
+    # What the user's programs load now stays, unless it is known to be older.
+    is_unknown_rival = on_path is not None and on_path.version is None and wheel is not None
+    return on_path if on_path and not (is_unknown_rival or _is_older(on_path.version, own_version)) else own
 
 
 def _is_as_good(library: Library, own: Library, own_version: str | None) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 
 from cudafix.data.libraries import is_cuda_library
@@ -64,6 +65,7 @@ def make_view(context: Context, selection: Selection, toolkit: Toolkit) -> Folde
         **_libraries("nvvm/lib64", [toolkit.libnvvm] if toolkit.libnvvm else []),
         # nvcc's profile says lib or lib64, depending on who packaged it.
         "lib": "lib64",
+        **_targets(toolkit),
         "nvvm/bin/cicc": toolkit.programs["cicc"],
         "nvvm/libdevice": toolkit.libdevice or "",
         **({"lib64/stubs": stubs} if stubs else {}),
@@ -92,6 +94,13 @@ def make_view(context: Context, selection: Selection, toolkit: Toolkit) -> Folde
     forbidden, user = forbidden_characters(selection)
     kind = f"cuda-{short(toolkit.version)}"
     return generated_folder(context, kind, links, tuple(files), marker, forbidden=forbidden, user=user)
+
+
+def _targets(toolkit: Toolkit) -> dict[str, str]:
+    """The toolkit's targets/ARCH folder, which builds name with -I. nvcc then looks there, so it leads to the view."""
+    folders = (re.search(r"/(targets/[^/]+)/include$", listing.path) for listing in toolkit.includes[:1])
+    parts = {"include": "include", "lib": "lib64", "bin": "bin", "nvvm": "nvvm"}
+    return {f"{found[1]}/{name}": f"../../{part}" for found in folders if found for name, part in parts.items()}
 
 
 def _merged(into: str, listings: Iterable[Listing]) -> dict[str, str]:
