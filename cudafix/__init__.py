@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from cudafix.api.activate import Activation as Activation, activate as activate
     from cudafix.api.apply import Applied as Applied, PixiOptions as PixiOptions, apply_fix as apply_fix
     from cudafix.api.clean import Cleaned as Cleaned, clean_home as clean_home
+    from cudafix.api.cluster.publish import probe_nodes as probe_nodes
+    from cudafix.api.cluster.queued import cancel_jobs as cancel_jobs
     from cudafix.api.emit import (
+        plan_to_serve as plan_to_serve,
         planned_environment as planned_environment,
         write_kernel as write_kernel,
         write_modulefile as write_modulefile,
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
     from cudafix.api.explain import explain_log as explain_log, explain_text as explain_text
     from cudafix.api.inspect import inspect_binary as inspect_binary
     from cudafix.api.install import InstallOptions as InstallOptions, install_packages as install_packages
-    from cudafix.api.plan import make_plan as make_plan, probe_host as probe_host
+    from cudafix.api.plan import make_plan as make_plan, plan_matrix as plan_matrix, probe_host as probe_host
     from cudafix.api.repair import undo_repair as undo_repair
     from cudafix.api.verify import verify_plan as verify_plan
     from cudafix.inputs.options import Options as Options, RepairOptions as RepairOptions
@@ -47,12 +50,14 @@ _EXPORTS = {
     "api.activate": ("Activation", "activate"),
     "api.apply": ("Applied", "PixiOptions", "apply_fix"),
     "api.clean": ("Cleaned", "clean_home"),
-    "api.emit": ("planned_environment", "write_kernel", "write_modulefile", "write_script"),
+    "api.cluster.publish": ("probe_nodes",),
+    "api.cluster.queued": ("cancel_jobs",),
+    "api.emit": ("plan_to_serve", "planned_environment", "write_kernel", "write_modulefile", "write_script"),
     "api.example": ("copy_example",),
     "api.explain": ("explain_log", "explain_text"),
     "api.inspect": ("inspect_binary",),
     "api.install": ("InstallOptions", "install_packages"),
-    "api.plan": ("make_plan", "probe_host"),
+    "api.plan": ("make_plan", "plan_matrix", "probe_host"),
     "api.repair": ("undo_repair",),
     "api.verify": ("verify_plan",),
     "inputs.options": ("Options", "RepairOptions"),

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from cudafix.api.cluster.conclusion import before_any_probe, conclude
+from cudafix.api.cluster.snapshots import NothingProbed
 from cudafix.api.emit import write_script
 from cudafix.api.plan import Environment, Planned, or_ours, plan_in_full
 from cudafix.api.retry import MAX_SETS, Attempt, replanned, try_sets
@@ -58,6 +60,8 @@ class Applied:
     ruled_out: tuple[Attempt, ...] = field(default=(), repr=False)
     provided: Provided | None = None
     repair: Repair | None = None
+    proven_on: tuple[str, ...] = ()
+    """Under Slurm, the kinds of node on which the script passed."""
 
     @property
     def exit_status(self) -> int:
@@ -85,6 +89,7 @@ class Applied:
             "schema": SCHEMA,
             "plan": self.plan.to_json(),
             "script": self.script,
+            "proven_on": list(self.proven_on),
             "ruled_out": [to_json(trial.outcome) for attempt in self.ruled_out if (trial := attempt.trial)],
             "repair": to_json(self.repair),
             "pixi": provided
@@ -113,13 +118,20 @@ def apply_fix(
     """What `cudafix apply` does. `say` is given each line of progress."""
     reporter = Reporter(say)
     run = _Run(options or Options(), verify or VerifyOptions(deep=True), or_ours(env), reporter)
-    if repair is None:
-        return _apply(run, pixi, shell)
+    try:
+        return _repair_and_apply(run, pixi, repair, shell) if repair else _apply(run, pixi, shell)
+    except NothingProbed as nothing:
+        if not run.options.submit:
+            raise
+        return Applied(*before_any_probe(nothing, run.options, run.env))
+
+
+def _repair_and_apply(run: _Run, pixi: PixiOptions | None, repair: RepairOptions, shell: str) -> Applied:
     from cudafix.api.repair import repair_packages, with_broken_packages
 
     if pixi and pixi.frameworks:
         raise InputError("--with installs a new Python, so there is nothing to --repair", "Drop one of the two.")
-    repaired = repair_packages(run.plan, repair, run.env, reporter)
+    repaired = repair_packages(run.plan, repair, run.env, run.reporter)
     run.options = with_broken_packages(run.options, run.plan().plan)
     is_declined = bool(repaired.steps) and not (repaired.applied or repair.dry_run)
     if repaired.failure or is_declined or (repair.dry_run and not (pixi and pixi.dry_run)):
@@ -195,9 +207,14 @@ class _Run:
         planned, script = last.planned, None
         statuses = {check.status for check in last.report.checks}
         serves_any = statuses & {"ran", "built"} or PACKAGES in planned.plan.ready
-        if serves_any and "failed" not in statuses and last.report.checks_status != EXIT_FAILED:
+        has_passed = serves_any and "failed" not in statuses and last.report.checks_status != EXIT_FAILED
+        if has_passed:
             remember_target(planned.request, planned.host)
-            script = write_script(planned.plan, shell, env=self.env)
+        proof = conclude(planned, last.report, self.env) if planned.request.slurm else None
+        if has_passed or proof:
+            script = write_script(proof.plan if proof else planned.plan, shell, env=self.env)
             note_proven(planned.request.home, script)
         ruled_out = tuple(attempt for attempt in self.attempts if attempt.blamed)
-        return Applied(planned.plan, last.report, script, ruled_out, self.provided)
+        return Applied(
+            planned.plan, last.report, script, ruled_out, self.provided, proven_on=proof.kinds if proof else ()
+        )

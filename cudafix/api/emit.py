@@ -6,7 +6,8 @@ import contextlib
 import warnings
 from collections.abc import Callable
 
-from cudafix.api.plan import Environment, or_ours
+from cudafix.api.plan import Environment, make_plan, or_ours
+from cudafix.inputs.options import Options
 from cudafix.model.environment import after_sourcing
 from cudafix.model.errors import CudafixError
 from cudafix.model.plan import Plan
@@ -18,6 +19,16 @@ from cudafix.state.usage import mark_newest
 from cudafix.system.undo_record import following_modules
 
 Say = Callable[[str], None]
+
+
+def plan_to_serve(options: Options | None = None, *, env: Environment | None = None) -> Plan:
+    """The plan that `emit` and `run` use. In a Slurm job it is the one that `apply` proved, if there is one."""
+    options, env = options or Options(), or_ours(env)
+    if "SLURMD_NODENAME" in env and (options.slurm or options.partitions):
+        from cudafix.api.cluster.proofs import plan_in_job
+
+        return plan_in_job(options, env)
+    return make_plan(options, env=env)
 
 
 def write_script(

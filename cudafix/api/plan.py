@@ -14,6 +14,7 @@ from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.model.request import Request
 from cudafix.resolve import resolve
+from cudafix.resolve.matrix import Cell, cells_of
 from cudafix.state.cures import remembered_cure
 from cudafix.state.memory import recall
 
@@ -70,6 +71,14 @@ def probe_host(options: Options | None = None, *, env: Environment | None = None
 def make_plan(options: Options | None = None, *, host: Host | None = None, env: Environment | None = None) -> Plan:
     """Plan for this machine, or from `host` alone, in which case nothing is run."""
     return plan_in_full(options or Options(), or_ours(env), host).plan
+
+
+def plan_matrix(
+    options: Options | None = None, *, host: Host | None = None, env: Environment | None = None
+) -> tuple[Cell, ...]:
+    """Judge every toolkit with every compiler on every kind of node."""
+    planned = plan_in_full(options or Options(), or_ours(env), host)
+    return cells_of(planned.host, planned.request)
 
 
 def or_ours(env: Environment | None) -> Environment:

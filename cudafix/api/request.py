@@ -15,7 +15,7 @@ from cudafix.inputs.library_flag import parse_libraries
 from cudafix.inputs.options import Options
 from cudafix.inputs.settings_file import read_settings
 from cudafix.inputs.snapshot_file import read_snapshot
-from cudafix.model.cluster import ModuleFinds, Slurm
+from cudafix.model.cluster import ModuleFinds, Slurm, SubmitRule
 from cudafix.model.environment import users_own
 from cudafix.model.errors import InputError
 from cudafix.model.host import Host
@@ -82,15 +82,23 @@ def _python_to_serve(options: Options, project: Project | None, env: Environment
 
 
 def _slurm(options: Options, settings: Settings) -> Slurm | None:
-    if not (parse.parse_partitions(options.partitions) or options.slurm):
-        if options.srun_args or options.queue_wait:
-            raise InputError("--srun-arg and --queue-wait need --slurm or --partition")
+    partitions = parse.parse_partitions(options.partitions)
+    if not (partitions or options.slurm):
+        if options.srun_args or options.queue_wait or options.wake or options.submit:
+            raise InputError("--srun-arg, --queue-wait, --wake and --submit need --slurm or --partition")
         return None
     if options.driver or options.gpus:
         hint = "Leave out --driver and --gpu, or use them alone."
         raise InputError("--slurm and --partition take the driver and the GPUs from the nodes", hint)
-    srun_args = parse.parse_srun_args([*settings.srun_args, *options.srun_args])
-    return Slurm(srun_args=srun_args, wait=options.queue_wait or settings.queue_wait)
+    for_all = SubmitRule(parse.parse_srun_args(settings.srun_args), settings.omitted_flags)
+    typed = SubmitRule(parse.parse_srun_args(options.srun_args))
+    return Slurm(
+        rules=(for_all, *settings.gpu_rules, *settings.partition_rules, typed),
+        wait=options.queue_wait or settings.queue_wait,
+        wake=options.wake,
+        submit=options.submit,
+        partitions=partitions,
+    )
 
 
 def probe_here(options: Options, request: Request, env: Environment) -> Host:
@@ -141,6 +149,4 @@ def _modules(options: Options, settings: Settings, home: str, env: Environment) 
 def with_slurm_nodes(options: Options, request: Request, host: Host, env: Environment, *, offline: bool) -> Request:
     from cudafix.api.cluster.snapshots import with_nodes
 
-    days = 0 if options.refresh else request.settings.snapshot_days
-    partitions = parse.parse_partitions(options.partitions)
-    return with_nodes(request, host, partitions, env, Reporter(options.progress), days=days, offline=offline)
+    return with_nodes(request, host, env, Reporter(options.progress), refresh=options.refresh, offline=offline)

@@ -70,4 +70,5 @@ def prove(planned: Planned, options: VerifyOptions, env: Environment, *, current
         with spared_by_clean(planned.request.home):
             script = None if current else write_script(planned.plan, env=env)
             return _with_compat(prove_on_nodes(planned.plan, planned.request, script, options, env), planned.plan, env)
-    return verify_plan(planned.plan, planned.host, options, current=current, env=env)
+    report = verify_plan(planned.plan, planned.host, options, current=current, env=env)
+    return replace(report, waiting=planned.request.slurm.waiting) if planned.request.slurm else report

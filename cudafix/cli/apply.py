@@ -3,11 +3,13 @@
 import shlex
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
 
 from cudafix.api.apply import Applied, PixiOptions, apply_fix
+from cudafix.api.cluster.queued import cancel_jobs
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, reporter, show, tell
 from cudafix.cli.plan_text import block_lines, suggested, target_text
@@ -19,10 +21,12 @@ from cudafix.emit.calling_shell import choose_shell
 from cudafix.inputs.options import Options, RepairOptions, absolute
 from cudafix.model.errors import InputError
 from cudafix.model.fix import APPLY_PIXI, APPLY_REPAIR, Fix
+from cudafix.model.json_records import SCHEMA, to_json
 from cudafix.verify import VerifyOptions
 
 _WITH = f"Install a new Python with one of {', '.join(FRAMEWORKS)}, as in torch==2.10. Repeatable."
 _SAVE = "Save the packages and pixi in DIR, for --channel on a machine with no network, and install nothing."
+_SUBMIT = "With --slurm: leave the jobs in the queue and return. The same command collects them later."
 _LIGHT = "Leave torch's headers out of the test build: seconds, not minutes, and it proves less."
 
 
@@ -41,6 +45,8 @@ def apply(
     repair: Annotated[bool, Option("--repair", help="First mend the served Python's broken packages.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before a repair.")] = False,
     undo: Annotated[bool, Option("--undo-repair", help="Put back what the last repair replaced, and stop.")] = False,
+    submit: Annotated[bool, Option("--submit", help=_SUBMIT)] = False,
+    cancel: Annotated[bool, Option("--cancel", help="Withdraw the jobs that --submit left in the queue.")] = False,
     light: Annotated[bool, Option("--light", help=_LIGHT)] = False,
     shell: Annotated[str | None, Option(metavar="sh|fish|csh", help="The script's. Default: the caller's.")] = None,
     require_gpu: RequireGpu = False,
@@ -48,6 +54,9 @@ def apply(
     as_json: Json = False,
 ) -> int:
     """Plan, emit and verify, trying the next set until one is proven. With --pixi, install one first."""
+    if cancel:
+        return _cancel(options, as_json)
+    options = replace(options, submit=submit)
     install = PixiOptions(
         folder=folder,
         frameworks=frameworks or (),
@@ -80,6 +89,18 @@ def apply(
     else:
         show(*(_saved_lines(applied, options, install) if save_channel else _result_lines(applied, options)))
     return applied.exit_status
+
+
+def _cancel(options: Options, as_json: bool) -> int:
+    if not (options.slurm or options.partitions):
+        raise InputError("--cancel needs --slurm or --partition")
+    jobs = cancel_jobs(options)
+    if as_json:
+        print_json({"schema": SCHEMA, "cancelled": to_json(jobs)})
+    else:
+        lines = [f"Cancelled job {job.job} ({job.purpose} on {job.node})." for job in jobs]
+        show(*lines or ["No job of cudafix's is in the queue."])
+    return 0
 
 
 def _saved_lines(applied: Applied, options: Options, install: PixiOptions) -> Iterator[str]:
@@ -118,4 +139,6 @@ def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
         yield from ("", f"To repair {', '.join(broken)}:  {suggested(APPLY_REPAIR, options)}")
     if applied.script:
         served = f" for {', '.join(plan.ready)} only" if plan.blocks else ""
+        if unproven := [node.name for node in applied.report.nodes if node.name not in applied.proven_on]:
+            served += f" on {', '.join(applied.proven_on)} only (it is not proven on {', '.join(unproven)})"
         yield from ("", f"To use it{served}:", f"source {shlex.quote(applied.script)}")

@@ -35,10 +35,14 @@ def gpus() -> list[str]:
 
 
 def partitions() -> list[str]:
+    from cudafix.data.tables import shipped_tables
+    from cudafix.model.cluster import Slurm
     from cudafix.model.errors import CudafixError
+    from cudafix.scheduler.slurm.commands import slurm_environment
     from cudafix.scheduler.slurm.sinfo import node_kinds
 
     try:
-        return sorted({kind.partition for kind in node_kinds(os.environ, timeout=2) if not kind.hidden})
+        kinds = node_kinds(slurm_environment(os.environ, Slurm()), shipped_tables(), timeout=2)
+        return sorted({kind.partition for kind in kinds if not kind.hidden})
     except CudafixError:
         return []

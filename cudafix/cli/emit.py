@@ -7,8 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cudafix.api.emit import write_kernel, write_modulefile, write_script
-from cudafix.api.plan import make_plan
+from cudafix.api.emit import plan_to_serve, write_kernel, write_modulefile, write_script
 from cudafix.cli import completion
 from cudafix.cli.completion import FORMATS
 from cudafix.cli.flags import Json, takes_options
@@ -23,7 +22,7 @@ from cudafix.model.plan import Plan
 
 def lenient_plan(options: Options) -> Plan:
     """Serve what is ready and name the rest, unless the user asked for something that is blocked."""
-    plan = make_plan(options)
+    plan = plan_to_serve(options)
     tell(*list(block_lines(plan.blocks))[1:])
     if plan.blocks and (options.consumers or not plan.ready):
         raise BlockedError(f"cannot serve {', '.join(block.consumer for block in plan.blocks)}")

@@ -5,13 +5,16 @@ from typing import Annotated
 
 from typer import Option
 
-from cudafix.api.plan import make_plan
+from cudafix.api.plan import plan_in_full
+from cudafix.cli.cluster_text import matrix_lines, snapshot_lines
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, show
 from cudafix.cli.plan_text import plan_lines
 from cudafix.inputs.options import Options
 from cudafix.inputs.snapshot_file import read_snapshot
 from cudafix.model.errors import EXIT_FAILED, InputError
+from cudafix.model.json_records import to_json
+from cudafix.resolve.matrix import cells_of
 
 
 @takes_options()
@@ -19,6 +22,7 @@ def plan(
     options: Options,
     why: Annotated[bool, Option("--why", help="List the rejected candidates.")] = False,
     check: Annotated[bool, Option("--check", help="Exit 1 if the environment has an error now.")] = False,
+    matrix: Annotated[bool, Option("--matrix", help="Judge every toolkit, compiler and kind of node.")] = False,
     replay: Annotated[str | None, Option(metavar="FILE", help="Plan from a snapshot; run nothing.")] = None,
     as_json: Json = False,
 ) -> int:
@@ -28,9 +32,15 @@ def plan(
         raise InputError(
             "--replay plans from the snapshot alone, so --python, --search and --refresh cannot apply", hint
         )
-    made = make_plan(options, host=None if replay is None else read_snapshot(os.path.expanduser(replay)))
+    snapshot = None if replay is None else read_snapshot(os.path.expanduser(replay))
+    planned = plan_in_full(options, dict(os.environ), snapshot)
+    made, cells = planned.plan, cells_of(planned.host, planned.request) if matrix else ()
     if as_json:
-        print_json(made.to_json())
+        print_json(made.to_json() | ({"matrix": to_json(cells)} if matrix else {}))
+    elif matrix:
+        show(*matrix_lines(cells, made))
     else:
+        if snapshot:
+            show(*snapshot_lines(snapshot))
         show(*plan_lines(made, options, why=why))
     return made.exit_status or (EXIT_FAILED if check and made.has_errors else 0)

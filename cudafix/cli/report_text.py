@@ -42,13 +42,17 @@ def report_lines(report: Report, plan: Plan) -> Iterator[str]:
 
 def _node_lines(report: Report) -> Iterator[str]:
     names = [check.name for check in report.checks]
-    rows = [["Node", *names]]
+    rows, queued = [["Node", *names]], {job.node for job in report.waiting}
     for node in report.nodes:
         statuses = {check.name: check.status for check in node.checks}
-        rows.append([node.name, *(statuses.get(name, "not checked" if node.not_checked else "-") for name in names)])
-    yield from table(rows, indent="")
+        absent = "waiting" if node.name in queued else "not checked" if node.not_checked else "-"
+        rows.append([node.name, *(statuses.get(name, absent) for name in names)])
+    yield from table(rows, indent="") if names else ["No check has run yet."]
+    if report.waiting:
+        jobs = [(job.node, job.purpose, f"job {job.job}", job.state) for job in report.waiting]
+        yield from ("", "Waiting", *table(jobs))
     for node in report.nodes:
-        if node.not_checked:
+        if node.not_checked and node.name not in queued:
             yield from ("", f"{node.name} was not checked: {node.not_checked}.")
         for name, reason in node.skipped.items():
             yield from ("", f"{name} was not checked on {node.name}: {reason}.")
@@ -61,13 +65,16 @@ def _cluster_verdict(report: Report) -> str:
         return "Verified: every check ran on a GPU of every kind of node and gave the right numbers."
     if report.checks_ran:
         return _BUT_FOR_PACKAGES
+    queued = list(dict.fromkeys(job.node for job in report.waiting))
     by_problem = {
         "failed on": [node.name for node in report.nodes if any(one.status == "failed" for one in node.checks)],
         "blocked": [check.name for check in report.checks if check.status == "blocked"],
-        "not checked": [node.name for node in report.nodes if node.not_checked],
+        "not checked": [node.name for node in report.nodes if node.not_checked and node.name not in queued],
+        "waiting": queued,
     }
     if problems := [f"{problem}: {', '.join(names)}" for problem, names in by_problem.items() if names]:
-        return f"Not proven ({'; '.join(problems)})."
+        later = " Run the same command later to collect; --cancel withdraws the jobs." if queued else ""
+        return f"Not proven ({'; '.join(problems)}).{later}"
     return f"Built and loaded, but not run everywhere: {report.not_run}."
 
 

@@ -62,7 +62,10 @@ class Options:
     partitions: Sequence[str] = _flag((), "--partition", "NAME", "Plan for this Slurm partition.")
     srun_args: Sequence[str] = _flag((), "--srun-arg", "ARG", "Pass this to srun, as in --srun-arg=--account=NAME.")
     queue_wait: int | None = _flag(None, "--queue-wait", "SECONDS", "How long a job may queue; 60.")
+    wake: bool = _flag(False, "--wake", None, "Let a job boot a node that is powered down.")
     refresh: bool = _flag(False, "--refresh", None, "Read the modules and probe the nodes again.", is_carried=False)
+    submit: bool = False
+    """`apply --submit`: leave the jobs in the queue, for the same call to collect later."""
     progress: Callable[[str], None] | None = field(default=None, compare=False)
     """Called with a line whenever modules or nodes make the plan slow."""
 
@@ -182,7 +185,8 @@ def parse_srun_args(values: Iterable[str]) -> tuple[str, ...]:
             raise InputError(f"srun argument {value!r} has a quote that is not closed") from None
     for before, word in zip(["=", *words], words, strict=False):
         if re.match(r"-p|--partition", word):
-            raise InputError(f"srun argument {word}: cudafix chooses the partition", "Use --partition NAME.")
+            hint = 'Use --partition NAME. To name none, put omit = ["partition"] under [slurm] in the settings.'
+            raise InputError(f"srun argument {word}: cudafix chooses the partition", hint)
         is_value = before.startswith("-") and "=" not in before
         if word in ("-", "--") or not (word.startswith("-") or is_value):
             raise InputError(f"srun argument {word!r} is not an option", "For example: --srun-arg=--account=NAME")

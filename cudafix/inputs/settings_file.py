@@ -10,6 +10,7 @@ from typing import Any
 
 from cudafix.data import load
 from cudafix.data.tables import Release, plain_gpu_name
+from cudafix.inputs.submit_rules import gpu_rules, omitted_flags, partition_rules
 from cudafix.model.arch import Arch
 from cudafix.model.errors import InputError
 from cudafix.model.json_records import from_json
@@ -20,6 +21,7 @@ from cudafix.system.files import read_user_text
 
 SITE_FILE = "/etc/cudafix/settings.toml"
 _LIMIT = 1 << 20
+_LAST_WINS = ("srun_args", "gpu_rules", "partition_rules", "releases")
 _VERSION = re.compile(r"(?:cuda[ /_-]?)?v?(\d{1,4}(?:\.\d{1,4}){0,3})(?:\.[x*])?", re.IGNORECASE)
 
 
@@ -78,7 +80,7 @@ def _entries(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, A
 def _merged(name: str, earlier: Any, later: Any) -> Any:
     """The later file wins. srun and the release table take the last word; other lists take the first."""
     if isinstance(earlier, tuple):
-        return (*earlier, *later) if name in ("srun_args", "releases") else (*later, *earlier)
+        return (*earlier, *later) if name in _LAST_WINS else (*later, *earlier)
     return earlier | later if isinstance(earlier, dict) else later
 
 
@@ -161,6 +163,10 @@ _KEYS: dict[str, tuple[str, Callable[[str, Any, str, Mapping[str, str]], Any]]] 
     "modules.names": ("module_names", _texts),
     "packages.ignore": ("ignored_packages", _packages),
     "slurm.srun_args": ("srun_args", _texts),
+    "slurm.omit": ("omitted_flags", omitted_flags),
+    "slurm.gpus": ("gpu_rules", gpu_rules),
+    "slurm.partitions": ("partition_rules", partition_rules),
+    "slurm.snapshots": ("site_snapshots", _paths),
     "slurm.queue_wait": ("queue_wait", _count),
     "slurm.snapshot_days": ("snapshot_days", _count),
     "compatibility.gpus": ("gpus", _gpus),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import field, replace
 from typing import Any, Literal
 
+from cudafix.model.cluster import Waiting
 from cudafix.model.driver import ForwardCompat
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_FAILED, EXIT_OK
 from cudafix.model.fix import Action
@@ -67,6 +68,8 @@ class Report:
     """The forward-compatibility libcuda of the script or, with no script, of the environment."""
     packages: tuple[PackageCheck, ...] = ()
     """Under Slurm, the worst that any node gave."""
+    waiting: tuple[Waiting, ...] = ()
+    """The jobs that `apply --submit` has left in the queue."""
 
     @classmethod
     def of_nodes(cls, nodes: tuple[NodeReport, ...], script: str | None) -> Report:
@@ -89,7 +92,7 @@ class Report:
     @property
     def checks_ran(self) -> bool:
         """Whether our own kernel gave the right numbers in every check, on all that the target has."""
-        return {check.status for check in self.checks} == {"ran"} and not self.untested
+        return {check.status for check in self.checks} == {"ran"} and not self.untested and not self.waiting
 
     @property
     def broken_packages(self) -> list[str]:
@@ -103,6 +106,8 @@ class Report:
 
     @property
     def exit_status(self) -> int:
+        if self.waiting:
+            return EXIT_FAILED
         return self.checks_status or (EXIT_FAILED if self.broken_packages else EXIT_OK)
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import field
 from typing import Any
 
+from cudafix.model.cluster import SubmitRule
 from cudafix.model.record import record
 
 
@@ -16,6 +17,11 @@ class Settings:
     use_modules: bool = True
     module_names: tuple[str, ...] = ()
     srun_args: tuple[str, ...] = ()
+    omitted_flags: tuple[str, ...] = ()
+    gpu_rules: tuple[SubmitRule, ...] = ()
+    partition_rules: tuple[SubmitRule, ...] = ()
+    site_snapshots: tuple[str, ...] = ()
+    """Folders that `probe --slurm` filled."""
     queue_wait: int = 60
     snapshot_days: int = 14
     ignored_packages: tuple[str, ...] = ()

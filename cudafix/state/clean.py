@@ -58,6 +58,8 @@ KINDS = (
     Kind(folders.TARGETS, _RECORD, "forget", "remembered targets", as_one=True),
     # A queued job may plan from these, so they are no mere cache.
     Kind(folders.NODES, _RECORD, "forget", "node snapshots", as_one=True),
+    Kind(folders.PROOFS, _RECORD, "forget", "what was proven on which nodes", as_one=True),
+    Kind(folders.JOBS, r"cudafix-\w+-[0-9a-f]{16}", "forget", "a job of apply --submit; cancel it first if it waits"),
 )
 
 

@@ -7,95 +7,121 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from cudafix.api.cluster.jobs import ProbeJob, answer_of, as_task
-from cudafix.model.cluster import NodeKind, Slurm
+from cudafix.api.cluster.access import Cluster
+from cudafix.api.cluster.probes import UNUSABLE, Answer, probe_by_queue, probe_now
+from cudafix.model.cluster import NodeKind, Waiting
 from cudafix.model.errors import CudafixError, InputError
 from cudafix.model.host import Host
 from cudafix.model.reporter import Reporter
 from cudafix.model.request import Node, Request
-from cudafix.scheduler.slurm.sinfo import cluster_name, node_kinds
-from cudafix.scheduler.slurm.srun import Ended, run_on_nodes
 from cudafix.state.memory import installed_prefixes
-from cudafix.state.nodes import NodeSnapshot, NodeStore
+from cudafix.state.nodes import NodeSnapshot
 
-PROBE_MINUTES = 3
-_UNUSABLE = {
-    "no-device": "the job saw no GPU",
-    "no-driver": "it has a GPU but no libcuda",
-    "module-not-loaded": "its kernel module is not loaded",
-    "library-mismatch": "its driver's libraries and kernel module differ in version",
-    "failed": "its driver does not start",
-}
+
+class NothingProbed(CudafixError):
+    """No kind of node has a snapshot, so there is no target to plan for."""
+
+    def __init__(self, unprobed: dict[str, str], waiting: tuple[Waiting, ...]) -> None:
+        hint = "--queue-wait SECONDS waits longer, and apply --submit leaves the jobs in the queue."
+        super().__init__("; ".join(f"{name} was not probed: {why}" for name, why in unprobed.items()), hint)
+        self.unprobed, self.waiting = unprobed, waiting
 
 
 def with_nodes(
-    request: Request,
-    host: Host,
-    partitions: Sequence[str],
-    env: Mapping[str, str],
-    reporter: Reporter,
-    *,
-    days: float,
-    offline: bool = False,
+    request: Request, host: Host, env: Mapping[str, str], reporter: Reporter, *, refresh: bool, offline: bool
 ) -> Request:
-    """Add a snapshot of each kind of node, at most `days` old. With `offline`, only those that are kept."""
-    assert request.slurm is not None
-    store = NodeStore(request.home, cluster_name(env))
+    """Add a snapshot of each kind of node. With `offline`, only those that are kept."""
+    cluster = Cluster.of(request, env)
+    if offline and not cluster.layout:
+        raise InputError("no snapshot of this cluster's nodes is kept", "Take them with: cudafix plan --slurm")
     # A job must start at once, and its hundreds of ranks must not each call the controller.
-    offline = offline or bool(days and "SLURMD_NODENAME" in env and _has_any(store, partitions))
-    kinds, unreachable = _kinds(store, partitions, env, reporter, offline)
-    sought = _sought(host, request)
-    stored = {kind: snapshot for kind in kinds if (snapshot := store.snapshot(kind))}
-    current = {
-        kind: snapshot
-        for kind, snapshot in stored.items()
-        if offline or unreachable or _is_current(snapshot, sought, days)
-    }
-    current = {**_own_node(kinds, host, env), **current}
-    obstacles = {kind: _obstacle(kind, unreachable, offline) for kind in kinds if kind not in current}
-    due = tuple(kind for kind, obstacle in obstacles.items() if obstacle is None)
-    answers: dict[NodeKind, NodeSnapshot | str] = {kind: why for kind, why in obstacles.items() if why}
-    if due:
-        # What earlier runs asked about is asked again, so that two Pythons do not void each other's snapshots.
-        earlier = (part for kind in due if kind in stored for part in stored[kind].sought)
-        answers |= _probe(replace(request.slurm, kinds=due), tuple(sorted({*sought, *earlier})), store, env, reporter)
-    answers |= current
-    return _with_answers(request, {kind: answers[kind] for kind in kinds}, store, host)
+    if offline or ("SLURMD_NODENAME" in env and not refresh and cluster.has_any_snapshot()):
+        no_jobs: str | None = "no snapshot of it is kept"
+    else:
+        no_jobs = cluster.ask_slurm(reporter)
+    kinds = cluster.kinds()
+    days = None if no_jobs else 0 if refresh else request.settings.snapshot_days
+    answers: dict[NodeKind, Answer] = {**_own_node(kinds, host, env), **_current(cluster, kinds, host, days)}
+    lacking = [kind for kind in kinds if kind not in answers]
+    if no_jobs:
+        answers |= dict.fromkeys(lacking, no_jobs)
+    else:
+        answers |= probe_kinds(cluster, lacking, host, reporter)
+    return _with_answers(cluster, {kind: answers[kind] for kind in kinds}, host)
+
+
+def probe_kinds(cluster: Cluster, kinds: Sequence[NodeKind], host: Host, reporter: Reporter) -> dict[NodeKind, Answer]:
+    """Ask a node of each kind about this machine's toolkits and compilers."""
+    if not kinds:
+        return {}
+    # What earlier runs asked about is asked again, so that two Pythons do not void each other's snapshots.
+    earlier = filter(None, (cluster.store.snapshot(cluster.stand_ins(kind)) for kind in kinds))
+    sought = tuple(sorted(_sought(host, cluster.request).union(*(snapshot.sought for snapshot in earlier))))
+    if cluster.slurm.submit:
+        return probe_by_queue(cluster, kinds, sought, reporter)
+    answers: dict[NodeKind, Answer] = {kind: kind.unavailable for kind in kinds if kind.unavailable}
+    if due := [kind for kind in kinds if not kind.unavailable]:
+        answers |= probe_now(cluster, due, sought, reporter)
+    return answers
+
+
+def _current(cluster: Cluster, kinds: Sequence[NodeKind], here: Host, days: int | None) -> dict[NodeKind, NodeSnapshot]:
+    """The snapshots that need no job: the user's that are under `days` old, and the site's. None is any age."""
+    sought, current = _sought(here, cluster.request), {}
+    for kind in kinds:
+        own, sites = _kept(cluster, kind)
+        is_young = own and days and abs(time.time() - own.taken) < days * 86400
+        if own and (days is None or (is_young and sought <= set(own.sought))):
+            current[kind] = own
+        elif sites and days != 0:
+            current[kind] = _with_unasked(own or sites, here)
+    return current
+
+
+def _kept(cluster: Cluster, kind: NodeKind) -> tuple[NodeSnapshot | None, NodeSnapshot | None]:
+    """The user's snapshot of a kind, unless the site has a newer one, and the site's."""
+    stand_ins = cluster.stand_ins(kind)
+    own, sites = cluster.store.snapshot(stand_ins), cluster.store.site_snapshot(stand_ins)
+    return None if own and sites and own.taken < sites.taken else own, sites
+
+
+def own_kind(kinds: Sequence[NodeKind], env: Mapping[str, str]) -> NodeKind | None:
+    """The kind of the node that this job is on. A node with two types of GPU stands for neither."""
+    node, partition = env.get("SLURMD_NODENAME"), env.get("SLURM_JOB_PARTITION")
+
+    def holds(route: NodeKind) -> bool:
+        # The layouts that 0.1 kept list only the nodes of other kinds.
+        return node in route.nodes if route.nodes else route.partition == partition and node not in route.others
+
+    own = [kind for kind in kinds if node and any(map(holds, kind.routes))]
+    return own[0] if len(own) == 1 else None
 
 
 def _own_node(kinds: Sequence[NodeKind], host: Host, env: Mapping[str, str]) -> dict[NodeKind, NodeSnapshot]:
-    """This machine as the snapshot of its own kind, in a job: a probe would wait for the node that the job holds.
-
-    A node with two types of GPU belongs to two kinds, and stands for neither.
-    """
-    own = [kind for kind in kinds if _runs_on(kind, host, env)]
-    return {own[0]: NodeSnapshot(time.time(), (), host)} if len(own) == 1 else {}
+    """This machine as the snapshot of its own kind, in a job: a probe would wait for the node that the job holds."""
+    kind, has_gpu = own_kind(kinds, env), host.driver.usable_gpus and host.driver.state not in UNUSABLE
+    return {kind: NodeSnapshot(time.time(), (), host)} if kind and has_gpu else {}
 
 
-def _obstacle(kind: NodeKind, unreachable: str | None, offline: bool) -> str | None:
-    """Why no probe can be sent to this kind of node, or None if one can."""
-    return unreachable or kind.unavailable or ("no snapshot of it is kept" if offline else None)
-
-
-def _with_answers(
-    request: Request, answers: Mapping[NodeKind, NodeSnapshot | str], store: NodeStore, here: Host
-) -> Request:
+def _with_answers(cluster: Cluster, answers: Mapping[NodeKind, Answer], here: Host) -> Request:
     """The request with a node for each kind that has a snapshot, and the reason for each that has no current one."""
-    assert request.slurm is not None
     snapshots, unprobed, outdated = {}, {}, {}
     for kind, answer in answers.items():
         if isinstance(answer, NodeSnapshot):
             snapshots[kind] = answer
-        elif old := store.snapshot(kind):
+            continue
+        reason = answer.text if isinstance(answer, Waiting) else answer
+        if old := next(filter(None, _kept(cluster, kind)), None):
             # An old snapshot still names the GPU and driver, which the script would otherwise leave out.
-            snapshots[kind], outdated[kind.name] = _with_unasked(old, here), answer
+            snapshots[kind], outdated[kind.name] = _with_unasked(old, here), reason
         else:
-            unprobed[kind.name] = answer
+            unprobed[kind.name] = reason
+    waiting = tuple(answer for answer in answers.values() if isinstance(answer, Waiting))
     if not snapshots:
-        hint = "--queue-wait SECONDS waits longer, and --srun-arg passes an account or a QOS."
-        raise CudafixError("; ".join(f"{name} was not probed: {why}" for name, why in unprobed.items()), hint)
+        raise NothingProbed(unprobed, waiting)
+    request = cluster.request
     nodes = (Node(kind.name, found.host, kind.partition, _date(found.taken)) for kind, found in snapshots.items())
-    slurm = replace(request.slurm, kinds=tuple(snapshots))
+    slurm = replace(cluster.slurm, kinds=tuple(snapshots), waiting=waiting)
     return replace(request, nodes=(*request.nodes, *nodes), unprobed=unprobed, outdated=outdated, slurm=slurm)
 
 
@@ -109,43 +135,6 @@ def _with_unasked(snapshot: NodeSnapshot, here: Host) -> NodeSnapshot:
     compilers = (compiler for compiler in here.compilers if _part(compiler.version, compiler.path) not in asked)
     there = replace(there, toolkits=(*toolkits, *there.toolkits), compilers=(*compilers, *there.compilers))
     return replace(snapshot, host=there)
-
-
-def _runs_on(kind: NodeKind, host: Host, env: Mapping[str, str]) -> bool:
-    """Whether this process is in a job on that kind of node, and sees a working GPU."""
-    node = env.get("SLURMD_NODENAME")
-    is_there = node and node not in kind.others and env.get("SLURM_JOB_PARTITION") == kind.partition
-    return bool(is_there and host.driver.usable_gpus and host.driver.state not in _UNUSABLE)
-
-
-def _has_any(store: NodeStore, partitions: Sequence[str]) -> bool:
-    kinds = [kind for kind in store.kinds() if kind.is_among(partitions)]
-    return any(map(store.snapshot, kinds))
-
-
-def _kinds(
-    store: NodeStore, partitions: Sequence[str], env: Mapping[str, str], reporter: Reporter, offline: bool
-) -> tuple[list[NodeKind], str | None]:
-    """The kinds that were asked for, and why Slurm cannot be reached if it cannot."""
-    kinds, unreachable = store.kinds(), None
-    if offline and not kinds:
-        raise InputError("no snapshot of this cluster's nodes is kept", "Take them with: cudafix plan --slurm")
-    try:
-        kinds = kinds if offline else node_kinds(env)
-        store.keep_kinds(kinds)
-    except CudafixError as error:
-        if not _has_any(store, partitions):
-            raise
-        unreachable = error.message
-        reporter.warn(f"{unreachable}. The snapshots that are kept stand in.")
-    known = ", ".join(dict.fromkeys(kind.partition for kind in kinds if not kind.hidden)) or "none"
-    for name in partitions:
-        if not any(kind.partition == name for kind in kinds):
-            raise InputError(f"--partition {name}: Slurm has no such partition", f"It has: {known}.")
-    wanted = [kind for kind in kinds if kind.is_among(partitions)]
-    if not wanted:
-        raise InputError("Slurm lists no GPU in any partition", f"Name one with --partition: {known}.")
-    return wanted, unreachable
 
 
 def _part(version: str, path: str) -> str:
@@ -162,38 +151,5 @@ def _sought(host: Host, request: Request) -> set[str]:
     return {_part(version, path) for version, path in parts if not path.startswith(shared)}
 
 
-def _is_current(snapshot: NodeSnapshot, sought: set[str], days: float) -> bool:
-    return abs(time.time() - snapshot.taken) < days * 86400 and sought <= set(snapshot.sought)
-
-
 def _date(seconds: float) -> str | None:
     return time.strftime("%Y-%m-%d", time.localtime(seconds)) if 0 < seconds < 1e11 else None
-
-
-def _probe(
-    slurm: Slurm, sought: tuple[str, ...], store: NodeStore, env: Mapping[str, str], reporter: Reporter
-) -> dict[NodeKind, NodeSnapshot | str]:
-    answers: dict[NodeKind, NodeSnapshot | str] = {}
-
-    def note(kind: NodeKind, ended: Ended | None) -> None:
-        if ended is None:
-            return
-        found = answer_of(Host, ended)
-        if isinstance(found, Host) and found.driver.state in _UNUSABLE and (kind.gres or found.driver.has_device):
-            found = f"on node {found.system.hostname}, {_UNUSABLE[found.driver.state]}"
-            store.forget_snapshot(kind)
-        if isinstance(found, str):
-            answers[kind] = found
-            reporter.say(f"{kind.name}: not probed: {found}")
-            return
-        answers[kind] = snapshot = NodeSnapshot(time.time(), sought, found)
-        store.keep_snapshot(kind, snapshot)
-        gpus = ", ".join(dict.fromkeys(gpu.name for gpu in found.driver.gpus))
-        reporter.say(f"{kind.name}: " + (f"{gpus}, driver {found.driver.version}" if gpus else "no GPU"))
-
-    reporter.say(
-        f"Probing {', '.join(kind.name for kind in slurm.kinds)} with srun; a job may queue for {slurm.wait} s."
-    )
-    job = ProbeJob(tuple(part.partition(" ")[2] for part in sought))
-    run_on_nodes(as_task(job, "probe", PROBE_MINUTES), slurm, env, note)
-    return answers

@@ -1,1 +1,1 @@
-"""Slurm, through sinfo and srun."""
+"""Slurm, through its own programs."""

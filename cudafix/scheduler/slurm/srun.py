@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 import secrets
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -15,124 +14,96 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import IO
 
 from cudafix.model.cluster import NodeKind, Slurm
-from cudafix.model.errors import InputError
-from cudafix.model.record import record
+from cudafix.scheduler.slurm.commands import (
+    STARTED,
+    Ended,
+    Task,
+    job_flags,
+    slurm_complaint,
+    slurm_program,
+    started_job,
+)
+from cudafix.scheduler.slurm.kinds import open_fallbacks
+from cudafix.scheduler.slurm.refusals import with_answer
 from cudafix.system import child
 
-STARTED = "cudafix-job-started"
-"""What the command prints first, which tells a job that runs from one that waits."""
 _AT_ONCE = 16
 _GRACE = 15.0
+_START_SECONDS, _BOOT_SECONDS = 60, 900
 # Slurm queues such a job instead of refusing it, and later only calls the nodes busy.
 _HOPELESS = re.compile(r"Partition in \w+ state|Requested partition configuration not available now")
 _BUSY = re.compile(r"nodes are busy|Immediate execution impossible|Connection timed out", re.IGNORECASE)
-_OWN_GPU_FLAG = re.compile(r"--gres(=|$)|--gpus|-G|--tres-per")
-_SITE_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_ACCOUNT", "SLURM_QOS", "SLURM_RESERVATION")
+_REFUSED = "Unable to allocate resources"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-@record
-class Task:
-    purpose: str
-    command: Sequence[str]
-    stdin: bytes
-    minutes: int
-    megabytes: int | None = None
-
-
-@record
-class Ended:
-    stdout: str = ""
-    failure: str | None = None
-
-
-def slurm_program(name: str, env: Mapping[str, str]) -> str:
-    folders = filter(os.path.isabs, env.get("PATH", "").split(":"))
-    if path := shutil.which(name, path=":".join(folders)):
-        return path
-    hint = "For another scheduler, run cudafix probe > FILE in a job, then give --host FILE."
-    raise InputError(f"Slurm's {name} is not on PATH", hint)
-
-
-def slurm_complaint(stderr: str) -> str | None:
-    """The lines that name the cause, without srun's prefixes."""
-    lines = [line.strip() for line in stderr.splitlines() if line.strip() and "PMIx" not in line]
-    errors = [line for line in lines if re.search(r"error|fatal|unrecognized|invalid", line, re.I)] or lines[-1:]
-    prefix = r"^((srun|sinfo|slurmstepd|slurm_\w+|error|fatal|Unable to allocate resources): )+"
-    return "; ".join(dict.fromkeys(re.sub(prefix, "", line) for line in errors[:2]))[:400] or None
 
 
 def run_on_nodes(
     task: Task, slurm: Slurm, env: Mapping[str, str], tell: Callable[[NodeKind, Ended | None], None]
 ) -> None:
     """Call `tell` when the job of each of `slurm.kinds` starts, and with its result when it ends."""
-    env, waiting = _outside_any_job(env), list(slurm.kinds)
+    waiting = [(kind, kind) for kind in slurm.kinds]
+    untried = {kind: open_fallbacks(kind) for kind in slurm.kinds}
+    refusals: dict[NodeKind, Ended] = {}
     active: list[_Job] = []
     with contextlib.ExitStack() as files:
         try:
             while waiting or active:
                 while waiting and len(active) < _AT_ONCE:
                     stdin, stdout, stderr = (files.enter_context(tempfile.TemporaryFile()) for _ in range(3))
-                    active.append(_Job(waiting.pop(0), task, slurm, stdout, stderr))
+                    active.append(_Job(*waiting.pop(0), task, slurm, stdout, stderr))
                     active[-1].submit(stdin, env)
                 time.sleep(0.05)
                 for job in list(active):
+                    kind = job.kind
                     if job.has_just_started():
-                        tell(job.kind, None)
-                    if ended := job.outcome():
-                        if ended.failure:
-                            _withdraw([job], env)
-                        active.remove(job)
-                        tell(job.kind, ended)
+                        tell(kind, None)
+                    if not (ended := job.outcome()):
+                        continue
+                    _withdraw([job], env)
+                    active.remove(job)
+                    if not ended.refused:
+                        tell(kind, ended)
+                        continue
+                    refusals.setdefault(kind, ended)
+                    if untried[kind]:
+                        waiting.append((kind, untried[kind].pop(0)))
+                    else:
+                        tell(kind, with_answer(refusals[kind], kind, task, slurm, env))
         finally:
             _withdraw(active, env)
 
 
-def _outside_any_job(env: Mapping[str, str]) -> dict[str, str]:
-    """The environment without the variables of the job that we may be in.
-
-    Inside an allocation, srun would run on the current node whatever partition it is given.
-    """
-    in_job = "SLURM_JOB_ID" in env or "SLURM_JOBID" in env
-    of_job = re.compile(r"SLURMD?_|SRUN_|PMIX?_" if in_job else r"SLURM_(EXPORT_ENV|LABELIO)|SRUN_EXPORT_ENV")
-    kept = {name: value for name, value in env.items() if name in _SITE_VARIABLES or not of_job.match(name)}
-    kept.pop("CUDA_VISIBLE_DEVICES", None)
-    return kept
-
-
 class _Job:
-    def __init__(self, kind: NodeKind, task: Task, slurm: Slurm, stdout: IO[bytes], stderr: IO[bytes]) -> None:
-        self.kind, self.task, self.slurm, self.stdout, self.stderr = kind, task, slurm, stdout, stderr
+    """One srun, for a kind of node by way of one of its partitions."""
+
+    def __init__(
+        self, kind: NodeKind, route: NodeKind, task: Task, slurm: Slurm, stdout: IO[bytes], stderr: IO[bytes]
+    ) -> None:
+        self.kind, self.route, self.task, self.slurm, self.stdout, self.stderr = (
+            kind,
+            route,
+            task,
+            slurm,
+            stdout,
+            stderr,
+        )
         self.name = f"cudafix-{task.purpose}-{secrets.token_hex(4)}"
-        self.minutes = min(task.minutes, kind.minutes or task.minutes)
+        self.minutes = task.minutes_on(route)
         self.process: subprocess.Popen[bytes] | None = None
         self.started = False
         # srun itself gives up after the wait. This covers a node that is granted and never answers.
-        self.deadline = time.monotonic() + slurm.wait + 60
+        self.patience = slurm.wait + (_BOOT_SECONDS if route.must_wake else _START_SECONDS)
+        self.deadline = time.monotonic() + self.patience
 
     def submit(self, stdin: IO[bytes], env: Mapping[str, str]) -> None:
-        stdin.write(self.task.stdin)
+        stdin.write(self.task.stdin.encode())
         stdin.seek(0)
-        command = [slurm_program("srun", env), *self._flags(), *self.task.command]
+        flags = job_flags(self.route, self.task, self.slurm, env)
+        flags += [f"--immediate={self.slurm.wait}", f"--job-name={self.name}"]
+        command = [slurm_program("srun", env), *flags, *self.task.command]
         self.process = subprocess.Popen(
             command, env=env, cwd="/", stdin=stdin, stdout=self.stdout, stderr=self.stderr, start_new_session=True
         )
-
-    def _flags(self) -> list[str]:
-        """The flags for srun: our defaults, then the user's, then those that must hold."""
-        kind, users = self.kind, self.slurm.srun_args
-        flags = [f"--time={self.minutes}"]
-        if kind.gres and not any(map(_OWN_GPU_FLAG.match, users)):
-            flags.append(f"--gres={kind.gres}")
-        # A site that lists no GPUs hands out whole nodes, and may refuse --mem.
-        wanted = self.task.megabytes
-        if wanted and kind.gres and kind.megabytes > 2 * wanted and not any(flag.startswith("--mem") for flag in users):
-            flags.append(f"--mem={wanted}M")
-        flags += users
-        if kind.others:
-            flags.append(f"--exclude={','.join(kind.others)}")
-        place = [f"--partition={kind.partition}", "--nodes=1", "--ntasks=1"]
-        return [*flags, *place, f"--immediate={self.slurm.wait}", f"--job-name={self.name}"]
 
     def has_just_started(self) -> bool:
         if self.started or STARTED not in _text(self.stdout):
@@ -144,18 +115,24 @@ class _Job:
         assert self.process is not None
         status, said = self.process.poll(), _text(self.stderr)
         if status == 0:
-            return Ended(_text(self.stdout))
+            return started_job(self.kind, _text(self.stdout))
         if not self.started and (hopeless := _HOPELESS.search(said)):
-            return Ended(failure=f"Slurm would never start the job ({hopeless[0]})")
+            return Ended(failure=f"Slurm would never start the job ({hopeless[0]})", refused=True)
         if status is None and time.monotonic() < self.deadline:
             return None
         if status is None and self.started:
             return Ended(failure=f"the job gave no answer in {self.minutes} min")
-        if status is None or (not self.started and _BUSY.search(said)):
+        if status is None:
+            what = "boot" if self.route.must_wake else "start the job"
+            return Ended(failure=f"the node did not {what} in {self.patience} s")
+        if not self.started and _BUSY.search(said):
             return Ended(failure=f"no node came free in {self.slurm.wait} s")
         if "execve()" in said:
             return Ended(failure=f"the node cannot run {self.task.command[0]}; install cudafix on a shared folder")
-        return Ended(failure=slurm_complaint(said) or f"srun exited with status {status}")
+        refused = not self.started and _REFUSED in said
+        # A job that ran may have said much, and its last words count.
+        said = "\n".join(said.splitlines()[-3:]) if self.started else said
+        return Ended(failure=slurm_complaint(said) or f"srun exited with status {status}", refused=refused)
 
 
 def _text(file: IO[bytes]) -> str:
@@ -183,9 +160,7 @@ def _withdraw(jobs: Sequence[_Job], env: Mapping[str, str]) -> None:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
-        # SCANCEL_PARTITION and its kin would narrow what is cancelled.
-        asked = {name: value for name, value in env.items() if not name.startswith("SCANCEL_")}
         cancel = [slurm_program("scancel", env), f"--user={os.getuid()}"]
-        child.parallel(lambda job: child.run([*cancel, f"--name={job.name}"], asked, _GRACE), unsure)
+        child.parallel(lambda job: child.run([*cancel, f"--name={job.name}"], env, _GRACE), unsure)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

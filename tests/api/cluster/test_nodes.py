@@ -8,6 +8,7 @@ from cudafix.api.cluster.checks import node_report
 from cudafix.api.cluster.jobs import ProbeJob
 from cudafix.api.cluster.node_main import probe_node
 from cudafix.cli.report_text import report_lines
+from cudafix.data.tables import shipped_tables
 from cudafix.inputs.options import parse_partitions, parse_srun_args
 from cudafix.model.cluster import NodeKind
 from cudafix.model.errors import InputError
@@ -41,7 +42,7 @@ def node(name, driver, capability, partition=None, toolkits=TOOLKITS, **changes)
 )
 def test_nodes_are_grouped_by_gpu(nodes, kinds):
     rows = (f"n{at}|p|{gres}|idle|up|1-02:30:00|64000+|{features}" for at, (gres, features) in enumerate(nodes))
-    found = parse_kinds("\n".join(rows))
+    found = parse_kinds("\n".join(rows), shipped_tables())
     assert {kind.name: kind.gres for kind in found} == kinds
     assert {(kind.minutes, kind.megabytes, kind.unavailable) for kind in found} == {(26 * 60 + 30, 64000, None)}
 
@@ -50,7 +51,9 @@ def test_nodes_are_grouped_by_gpu(nodes, kinds):
     ("states", "usable"), [(["down*", "drain"], False), (["idle*"], False), (["down", "idle~"], True)]
 )
 def test_a_kind_with_no_live_node_is_not_waited_for(states, usable):
-    [kind] = parse_kinds("\n".join(f"n{at}|p|gpu:1|{state}|up|infinite|1|" for at, state in enumerate(states)))
+    [kind] = parse_kinds(
+        "\n".join(f"n{at}|p|gpu:1|{state}|up|infinite|1|" for at, state in enumerate(states)), shipped_tables()
+    )
     assert (kind.unavailable is None) == usable
 
 
@@ -143,7 +146,7 @@ def test_a_check_that_a_node_left_out_is_named():
 def test_a_node_is_asked_about_a_compiler_of_any_name_and_runs_nothing_else(tmp_path, name):
     compiler = real.write_program(tmp_path / name, f'exec {real.program("g++")} "$@"')
     needs = [real.write_program(tmp_path / need, f"touch {tmp_path}/ran") for need in ("libstdc++.so.6", "as")]
-    found = probe_node(ProbeJob(tuple(map(str, (compiler, *needs)))))
+    found = probe_node(ProbeJob(tuple(f"12 {path}" for path in (compiler, *needs))))
     assert str(compiler) in [one.path for one in found.compilers]
     assert all(found.has(str(need)) for need in needs) and not (tmp_path / "ran").exists()
 
@@ -152,4 +155,4 @@ def test_a_snapshot_does_not_outlive_a_change_of_gpu_type(tmp_path):
     store = NodeStore(str(tmp_path), "cluster")
     old, new = (NodeKind("gpu", "gpu", gres) for gres in ("gpu:v100:1", "gpu:h100:1"))
     store.keep_snapshot(old, NodeSnapshot(0.0, (), hosts.host()))
-    assert store.snapshot(old) and store.snapshot(new) is None
+    assert store.snapshot([old]) and store.snapshot([new]) is None

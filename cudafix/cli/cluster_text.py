@@ -1,0 +1,39 @@
+"""What admins and help desks are shown: the matrix, and where a snapshot came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from cudafix.cli.output import table
+from cudafix.model.host import Host
+from cudafix.model.plan import Plan
+from cudafix.resolve.matrix import Cell
+
+
+def matrix_lines(cells: Sequence[Cell], plan: Plan) -> Iterator[str]:
+    """A row for each toolkit and compiler, a column for each node, and each reason once below them."""
+    yield f"For  {', '.join(plan.consumers)}"
+    if not cells:
+        yield from ("", "No toolkit, or no compiler, is installed.")
+        return
+    reasons = list(dict.fromkeys(filter(None, (cell.reason for cell in cells))))
+    rows = [["Toolkit", "Compiler", *dict.fromkeys(cell.node for cell in cells)]]
+    for names, row in groupby(cells, key=lambda cell: (cell.toolkit, cell.compiler)):
+        rows.append([*names, *(f"no [{reasons.index(cell.reason) + 1}]" if cell.reason else "yes" for cell in row)])
+    yield from ("", *table(rows, indent=""))
+    notes = [f"[{number}] {reason}." for number, reason in enumerate(reasons, 1)]
+    notes += (f"{name} was not probed: {why}." for name, why in plan.target.not_probed.items())
+    if notes:
+        yield from ("", *notes)
+
+
+def snapshot_lines(host: Host) -> Iterator[str]:
+    """Which machine and job a replayed snapshot is of."""
+    env = host.env
+    facts = [env.get("SLURMD_NODENAME") or host.system.hostname or "an unnamed machine"]
+    if partition := env.get("SLURM_JOB_PARTITION"):
+        facts.append(f"job {env.get('SLURM_JOB_ID', '?')} in partition {partition}")
+    yield f"Replay  {', '.join(facts)}; below, that is this machine"
+    if loaded := env.get("LOADEDMODULES"):
+        yield f"Loaded  {loaded.replace(':', ' ')}"
