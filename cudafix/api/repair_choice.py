@@ -98,7 +98,8 @@ class Chooser:
         """The choice with the package that it seeks pinned to the newest release whose files fit."""
         if choice.seek is None:
             return choice
-        (requirement,), rejected = choice.install, []
+        requirement = choice.install[0]
+        rejected: list[str] = []
         while len(rejected) < MOST_CANDIDATES:
             try:
                 releases = self._installs(replace(choice, install=(requirement,)))

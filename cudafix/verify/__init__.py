@@ -71,9 +71,9 @@ def verify_packages(
     diagnose: Diagnose,
     options: VerifyOptions,
     verdicts: Sequence[PackageVerdict],
-    folder: str,
+    folder: str | None,
 ) -> tuple[PackageCheck, ...]:
-    """Import and load just these packages, with `folder` first on the path."""
+    """Import and load just these packages, with `folder`, if any, first on the path."""
     with scratch(home) as space:
         runner = Runner(plan, host, script, env, diagnose, options, space, coverage(plan.target, host))
         return tuple(found for found in check_packages(runner, verdicts, folder) if isinstance(found, PackageCheck))

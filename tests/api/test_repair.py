@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import struct
 import subprocess
 import time
 
@@ -16,6 +17,9 @@ pytestmark = pytest.mark.full
 
 TARGET = ("--for", "packages", "--driver", "580.65.06", "--gpu", "9.0")
 LOADING = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), {!r}), ctypes.RTLD_GLOBAL)\n"
+# The headers of a fat binary with one cubin for sm_90, whose content nothing here loads.
+FATBIN = struct.pack("<IHHQH2xIQ8xHHI32x", 0xBA55ED50, 1, 16, 9064, 2, 64, 9000, 8, 1, 90)
+KERNEL = f'__attribute__((section(".nv_fatbin"))) const unsigned char code[9080] = {{{str(list(FATBIN))[1:-1]}}};'
 OLD, NEW = "_ZN3c103oldEv", "_ZN3c103newEv"
 
 
@@ -25,9 +29,11 @@ class Lab:
         self.venv = Venv(cli.folder / "venv", self.house)
         self.cli = cli.with_env(VIRTUAL_ENV=self.venv.prefix, **self.house.env(tool))
 
-    def library(self, soname, gives, needs="", links=None):
+    def library(self, soname, gives, needs="", links=None, kernel=False):
         """The bytes of a library that defines one symbol, and may call one of another library."""
         source = f"int {needs}(void); int {gives}(void) {{ return {needs}(); }}" if needs else f"int {gives} = 1;"
+        if kernel:
+            source += KERNEL
         path = self.cli.folder / soname
         command = [real.program("gcc"), "-shared", "-fPIC", "-xc", "-", "-o", path, f"-Wl,-soname,{soname}"]
         linked = ["-xnone", "-Wl,--no-as-needed", self.cli.folder / links] if links else []
@@ -44,7 +50,10 @@ class Lab:
 
     def extension(self, name, version, symbol, code=""):
         source = "import torch\n" + LOADING.format("_C.so") + code
-        files = {f"{name}/__init__.py": source, f"{name}/_C.so": self.library("_C.so", "entry", symbol, "libc10.so")}
+        files = {
+            f"{name}/__init__.py": source,
+            f"{name}/_C.so": self.library("_C.so", "entry", symbol, "libc10.so", True),
+        }
         self.house.add(name, version, files, ["torch"])
 
     def nvidia(self, name, version, soname, symbol):

@@ -39,7 +39,8 @@ def pip_commands(python: Python | None, change: Change) -> list[Command]:
     """The pip or uv commands that make a change."""
     executable = python.executable if python else "python3"
     if python and python.installer == "uv":
-        remove, install = (("uv", "pip", verb, "--python", executable) for verb in ("uninstall", "install"))
+        remove: Command = ("uv", "pip", "uninstall", "--python", executable)
+        install: Command = ("uv", "pip", "install", "--python", executable)
         restore = (*install, "--reinstall", "--no-deps")
     else:
         pip = (executable, "-m", "pip")
