@@ -85,7 +85,7 @@ class Distribution:
     without_cuda: bool = False
     """Its kind has GPU code, and this build has none."""
     cuda_release: VersionText | None = None
-    """What it compares with torch's when it is imported."""
+    """The major, or the release, that torch's CUDA must have for it to be imported."""
     gone: tuple[str, ...] = ()
     """The first few of its files that are missing or cut short."""
     gone_count: int = 0
@@ -127,6 +127,8 @@ class Fault:
     """The CUDA major that it was built for."""
     sms: tuple[int, ...] = ()
     """The target's GPUs that cannot run its code."""
+    in_part: bool = False
+    """Only some of a large library's kernels are affected, and the program may never launch those."""
     links: dict[str, str] = field(default_factory=dict)
     """The libraries that the script would bring within reach to cure it."""
 
@@ -155,6 +157,11 @@ class PackageVerdict:
     def lasting_faults(self) -> tuple[Fault, ...]:
         """The faults that the script does not cure."""
         return tuple(fault for fault in self.faults if not fault.by_script)
+
+    @property
+    def import_faults(self) -> tuple[Fault, ...]:
+        """The lasting faults that keep it from being imported, unlike those of its GPU code."""
+        return tuple(fault for fault in self.lasting_faults if not fault.sms and fault.cause != "cpu-only-torch")
 
     @property
     def cured_by_script(self) -> bool:

@@ -140,7 +140,7 @@ def _on_device(runner: Runner, verdict: PackageVerdict, check: PackageCheck, rep
     for status in filter(_CAUSES.__contains__, statuses):
         return replace(check, cause=_CAUSES[status], error=f"the driver refused all its GPU code, with error {status}")
     if not any(part.kernels for part in verdict.parts):
-        return replace(check, status="imported", note="it has no GPU code to load")
+        return replace(check, status="imported", note="no GPU code to load")
     why = runner.coverage.not_run or report.get("no_device") or f"the driver gave error {max(statuses, default=0)}"
     if runner.options.require_gpu:
         return replace(check, cause="gpu-required", error=f"it was imported, but --require-gpu was given and {why}")

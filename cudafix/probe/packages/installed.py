@@ -67,13 +67,12 @@ class Installed:
         except (TypeError, ValueError):
             return {}
 
-    @property
+    @cached_property
     def is_editable(self) -> bool:
         if self.metadata and self.metadata.endswith(".egg-info"):
             return self.watch.has(f"{self.site}/setup.py")
-        return "__editable__" in self._record or (
-            ".pth," in self._record and '"editable": true' in json.dumps(self.origin)
-        )
+        folder = self.origin.get("dir_info") if "direct_url.json" in self._record else None
+        return isinstance(folder, dict) and folder.get("editable") is True
 
     @cached_property
     def _record(self) -> str:

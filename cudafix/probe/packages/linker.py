@@ -127,6 +127,9 @@ class Linker:
                     found.outside.append(name)
         return found
 
+    def brings_libstdcxx(self, path: str) -> bool:
+        return any(self._is_there(f"{folder}/libstdc++.so.6") for folder in self._folders(path))
+
     def _is_there(self, path: str) -> bool:
         return self._watch.has(path) and self._watch.size(path) is not None
 

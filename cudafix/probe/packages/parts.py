@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from cudafix.binary.gpu_code import read_files
-from cudafix.data.libraries import LIBRARIES, is_cuda_library, library_of_file
+from cudafix.data.libraries import LIBRARIES, library_of_file
 from cudafix.data.packages import Known, package_fact
 from cudafix.model.binary import Linking, kernels_text
 from cudafix.model.libraries import DRIVER_LIBRARY
@@ -62,7 +62,7 @@ class PartReader:
                 essential.append(path)
                 closures.setdefault(path, self._closure(path))
         # NVIDIA's own libraries, where a package bundles them, count only through what links them.
-        own = [path for path in closures if not is_cuda_library(os.path.basename(path))]
+        own = [path for path in closures if not _is_nvidias(os.path.basename(path))]
         return tuple(replace(self._part(path, closures[path], own), essential=path in essential) for path in own)
 
     def _is_essential(self, path: str) -> bool:
@@ -114,7 +114,6 @@ class PartReader:
         lacks = dict(linker.lacking_from_cuda(closure, self._loaded(path)))
         if links_torch and (lacking := linker.lacking_from_torch(closure, siblings)):
             lacks[TORCH] = lacking
-        has_own_libstdcxx = any(".libs/libstdc++" in file for file in self.package.binaries)
         return Part(
             path,
             module=extension_name(self.package.relative(path)),
@@ -125,7 +124,7 @@ class PartReader:
             outside=tuple(closure.outside),
             lacks={name: tuple(lacking[:_SHOWN_SYMBOLS]) for name, lacking in lacks.items()},
             glibc=max(filter(None, (linking.glibc for linking in linkings)), key=version, default=None),
-            glibcxx=None if has_own_libstdcxx else max(_glibcxx_numbers(linkings), default=None),
+            glibcxx=None if linker.brings_libstdcxx(path) else max(_glibcxx_numbers(linkings), default=None),
             executable_stack=any(linking.executable_stack for linking in linkings),
         )
 
@@ -134,6 +133,12 @@ class PartReader:
         if isinstance(elf, str) or not elf.fatbins:
             return ()
         return tuple(text for binary in read_files([path]).binaries for text in kernels_text(binary))
+
+
+def _is_nvidias(name: str) -> bool:
+    """Whether a file is a CUDA library itself, perhaps renamed as `libnvjpeg-d896b5a1.so.13`."""
+    library = library_of_file(name)
+    return library is not None and (re.split(r"[-.]", name)[0] in library.stems or library.name == "cudnn")
 
 
 def _cuda_major(names: Iterable[str]) -> int | None:

@@ -192,8 +192,8 @@ def _modules(package: Installed, libraries: Sequence[str]) -> list[str]:
 
 
 def _cuda_release(package: Installed, modules: Sequence[str]) -> str | None:
-    """Returns the CUDA release in the local part of the version that the package's own source gives."""
+    """Returns the CUDA that the package checks torch's against, from the local part of its own version."""
     for path in (f"{root}/{module}/version.py" for root in package.roots for module in modules):
         if found := re.search(r"\+cu(\d\d)(\d)\b", read_or_empty(path)):
-            return f"{found[1]}.{found[2]}"
+            return f"{found[1]}.{found[2]}" if is_in(package.version, known(package.name).same_minor_in) else found[1]
     return None

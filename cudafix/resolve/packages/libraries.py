@@ -45,9 +45,12 @@ def links_for(context: Context, names: Sequence[str], cuda: int | None, also: Se
 
 
 def _folders(context: Context, cuda: int | None) -> Iterator[Listing]:
-    """Yields the folders of CUDA libraries for that major: the environment's own, then the newest toolkit's."""
+    """Yields the folders of CUDA libraries for that major: the environment's own first, the toolkits' last."""
     if python := context.python:
         yield from (tree.lib for tree in python.wheels if cuda is None or cuda in tree.cuda_majors)
+    for copy in context.host.libraries:
+        if cuda is None or copy.cuda is None or major(copy.cuda) == cuda:
+            yield copy.lib
     for toolkit in sorted(context.host.toolkits, key=lambda toolkit: version(toolkit.version), reverse=True):
         if cuda in (None, major(toolkit.version)):
             yield from toolkit.libraries

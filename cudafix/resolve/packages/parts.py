@@ -54,9 +54,7 @@ def _against_torch(context: Context, package: Distribution, part: Part, missing:
         yield Fault("package-dependency-missing", "needs torch, which is not installed", part.path, others=(TORCH,))
     elif torch and (missing or TORCH in part.lacks):
         lacked = missing[0] if missing else f"the symbol {part.lacks[TORCH][0]}"
-        message = (
-            f"was built for another torch or C++ ABI: {part.name} needs {lacked}, which torch {torch.version} lacks"
-        )
+        message = f"was built for another torch or C++ ABI: it needs {lacked}, which torch {torch.version} lacks"
         yield Fault("extension-torch-abi-mismatch", message, part.path, tuple(missing), cuda=part.cuda)
 
 
@@ -102,16 +100,16 @@ def gpu_fault(context: Context, part: Part) -> Fault | None:
     runtime = (f"libcudart.so.{part.cuda}",) if part.cuda else ()
     binary = Binary(part.path, units_of(part.kernels), Linking(runtime))
     outcomes = zip(context.target.sms, judge(binary, context.target, context.tables).outcomes, strict=False)
-    # A large library that has some code for the GPU chooses among its kernels, and the rest are for other GPUs.
+    failing = {sm: outcome for sm, outcome in outcomes if outcome.verdict == "fails"}
     is_large = sum(binary.units.values()) >= LARGE_LIBRARY
-    failing = {
-        sm: outcome for sm, outcome in outcomes if outcome.verdict == "fails" and not (is_large and outcome.in_part)
-    }
-    for outcome in failing.values():
-        built_for = " ".join(dict.fromkeys(code.name for kind in ("cubin", "ptx") for code in binary.counts(kind)))
+    for outcome in sorted(failing.values(), key=lambda outcome: outcome.in_part):
         reason = outcome.reason[0].lower() + outcome.reason[1:].removesuffix(".")
-        message = f"cannot run on {outcome.gpu}: {part.name} is built for {built_for}, and {reason}"
-        return Fault(outcome.cause or "", message, part.path, cuda=part.cuda, sms=tuple(failing))
+        if in_part := is_large and outcome.in_part:
+            message = f"has some kernels in {part.name} that cannot run: {reason}"
+        else:
+            built_for = " ".join(dict.fromkeys(code.name for kind in ("cubin", "ptx") for code in binary.counts(kind)))
+            message = f"cannot run on {outcome.gpu}: {reason} ({part.name} has {built_for})"
+        return Fault(outcome.cause or "", message, part.path, cuda=part.cuda, sms=tuple(failing), in_part=in_part)
     return None
 
 

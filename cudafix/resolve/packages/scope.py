@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterator
 from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.data.packages import known
 from cudafix.model.finding import Block, Finding
-from cudafix.model.packages import PACKAGES, PackageVerdict
+from cudafix.model.packages import PACKAGES, Distribution
 from cudafix.resolve.context import Context
 from cudafix.resolve.packages.fixes import fix_for, unshadow
-from cudafix.resolve.packages.verdicts import package_verdicts
+from cudafix.resolve.packages.parts import load_faults
+from cudafix.resolve.packages.verdicts import not_ignored, verdict_on
 
 
 def are_judged(context: Context) -> bool:
@@ -18,40 +19,46 @@ def are_judged(context: Context) -> bool:
     return not context.request.consumers or PACKAGES in context.request.consumers
 
 
-def _serves(verdict: PackageVerdict, consumers: Collection[str]) -> bool:
+def _serves(package: Distribution, consumers: Collection[str]) -> bool:
     """Whether it is a framework's own package, and one of these consumers is that framework's."""
-    framework = known(verdict.name).framework
+    framework = known(package.name).framework
     return framework is not None and any(name in consumers for name in FRAMEWORKS[framework].consumers)
 
 
-def _in_scope(context: Context) -> list[PackageVerdict]:
+def _in_scope(context: Context) -> list[Distribution]:
     asked = context.request.consumers
-    return [verdict for verdict in package_verdicts(context) if are_judged(context) or _serves(verdict, asked)]
+    return [package for package in not_ignored(context) if are_judged(context) or _serves(package, asked)]
 
 
 def cannot_import(context: Context, consumer: str) -> Iterator[Block]:
     """Yields a block for each of a framework's own packages that would not load. Its consumer judges its GPU code."""
-    for verdict in package_verdicts(context):
-        faults = [fault for fault in verdict.lasting_faults if not fault.sms and fault.cause != "cpu-only-torch"]
-        if faults and _serves(verdict, [consumer]):
-            label = f"{verdict.name} {verdict.version}"
+    for package in not_ignored(context):
+        if not _serves(package, [consumer]):
+            continue
+        verdict = verdict_on(context, package)
+        if faults := verdict.import_faults:
             proof = tuple(f"It also {fault.message}." for fault in faults[1:])
-            yield Block.of(faults[0].cause, f"{label} {faults[0].message}", fix_for(context, verdict), proof)
+            yield Block.of(faults[0].cause, f"{package.label} {faults[0].message}", fix_for(context, verdict), proof)
 
 
 def curing_links(context: Context) -> dict[str, str]:
     """Returns the libraries that the script brings within the packages' reach, by name."""
-    cured = [verdict for verdict in _in_scope(context) if verdict.cured_by_script]
+    # Judging GPU code takes most of the time, and no link cures that.
+    wanting = (package for package in _in_scope(context) if _wants_links(context, package))
+    cured = [verdict for package in wanting if (verdict := verdict_on(context, package)).cured_by_script]
     return {name: path for verdict in cured for fault in verdict.faults for name, path in fault.links.items()}
+
+
+def _wants_links(context: Context, package: Distribution) -> bool:
+    return any(fault.by_script for part in package.parts for fault in load_faults(context, package, part))
 
 
 def package_findings(context: Context, blocked: Collection[str]) -> Iterator[Finding]:
     """Yields an error for each broken package that no block tells of, and a warning for each that shadows another."""
-    verdicts = {verdict.name: verdict for verdict in _in_scope(context)}
-    for package in context.distributions:
-        verdict = verdicts.get(package.name)
-        if verdict is None or _serves(verdict, blocked):
+    for package in _in_scope(context):
+        if _serves(package, blocked):
             continue
+        verdict = verdict_on(context, package)
         if verdict.cause and verdict.message:
             yield Finding.of(verdict.cause, "error", verdict.message, fix_for(context, verdict))
         elif package.hides and package.hides != package.version:

@@ -22,22 +22,29 @@ class Choice:
     part: Part
     faults: tuple[Fault, ...]
     has_variants: bool
-    essential: bool
+    doubt: Fault | None = None
+    """A fault of only some of its kernels."""
 
 
 def choices(context: Context, package: Distribution, parts: Sequence[Part]) -> list[Choice]:
     families: dict[str, list[Part]] = {}
     for part in parts:
         families.setdefault(part.path if part.essential else re.sub(r"\d+", "#", part.path), []).append(part)
-    found = []
-    for family in families.values():
-        judged = [Choice(part, _faults(context, package, part), len(family) > 1, part.essential) for part in family]
-        found.append(min(judged, key=lambda choice: (sum(not f.by_script for f in choice.faults), len(choice.faults))))
-    return found
+    return [
+        min((_choice(context, package, part, has_variants=len(family) > 1) for part in family), key=_badness)
+        for family in families.values()
+    ]
 
 
-def _faults(context: Context, package: Distribution, part: Part) -> tuple[Fault, ...]:
-    return (*load_faults(context, package, part), *filter(None, [gpu_fault(context, part)]))
+def _choice(context: Context, package: Distribution, part: Part, *, has_variants: bool) -> Choice:
+    faults, of_gpu = tuple(load_faults(context, package, part)), gpu_fault(context, part)
+    if of_gpu and not of_gpu.in_part:
+        return Choice(part, (*faults, of_gpu), has_variants)
+    return Choice(part, faults, has_variants, of_gpu)
+
+
+def _badness(choice: Choice) -> tuple[int, int]:
+    return sum(not fault.by_script for fault in choice.faults), len(choice.faults)
 
 
 def decisive(package: Distribution, found: Sequence[Choice]) -> list[Choice]:
@@ -52,12 +59,13 @@ def decisive(package: Distribution, found: Sequence[Choice]) -> list[Choice]:
 
     def is_decisive(choice: Choice) -> bool:
         causes = {fault.cause for fault in choice.faults}
-        if choice.essential or (nothing_loads and not choice.has_variants):
+        if choice.part.essential or (nothing_loads and not choice.has_variants):
             return True
         if causes.intersection(_OF_TORCH):
             # One build made all of a package's extensions, so one that does not fit speaks for them all.
             return extends_torch and not choice.has_variants
-        is_plug_in = bool(causes & {"extension-missing-or-unloadable", "package-dependency-missing"})
+        needs_others = bool(causes & {"extension-missing-or-unloadable", "package-dependency-missing"})
+        is_plug_in = needs_others or (choice.has_variants and not choice.part.links_torch)
         return bool(choice.part.kernels) and no_kernel_runs and not is_plug_in
 
     return list(filter(is_decisive, failing))
@@ -78,11 +86,13 @@ def parts_in_use(context: Context, package: Distribution) -> tuple[Part, ...] | 
     matches = ((re.fullmatch(row.for_torchs_cuda, part.name), part) for part in package.parts)
     offered = {(int(match[1]), int(match[2])): part for match, part in matches if match}
     wanted, by = release(torch.cuda), f"torch's CUDA {short(torch.cuda)}"
-    fitting = sorted(cuda for cuda in offered if cuda[0] == wanted[0] and is_in(package.version, row.nearest_cuda_in))
-    if named := re.fullmatch(r"(\d\d)(\d)", context.env.get(row.cuda_variable or "", "")):
-        wanted, fitting, by = (int(named[1]), int(named[2])), [], f"{row.cuda_variable}={named[0]}"
-    nearest = max((cuda for cuda in fitting if cuda < wanted), default=next(iter(fitting), wanted))
-    if part := offered.get(wanted) or offered.get(nearest):
-        return (part,)
+    named = re.fullmatch(r"(\d\d)(\d)", context.env.get(row.cuda_variable or "", ""))
+    if named:
+        wanted, by = (int(named[1]), int(named[2])), f"{row.cuda_variable}={named[0]}"
+    if wanted in offered:
+        return (offered[wanted],)
+    fitting = sorted(cuda for cuda in offered if cuda[0] == wanted[0])
+    if fitting and not named and is_in(package.version, row.nearest_cuda_in):
+        return (offered[max((cuda for cuda in fitting if cuda < wanted), default=fitting[0])],)
     has = ", ".join("{}.{}".format(*cuda) for cuda in sorted(offered))
     return Fault("package-has-no-binary-for-cuda-version", f"has no library for {by}, only for {has}", cuda=wanted[0])

@@ -6,15 +6,19 @@ from collections.abc import Iterator, Sequence
 
 from cudafix.data.packages import known
 from cudafix.model.packages import TORCH, Distribution, Fault, PackageVerdict
-from cudafix.model.versions import is_in, major, release, short
+from cudafix.model.versions import major, matches, short
 from cudafix.resolve.context import Context
 from cudafix.resolve.packages.variants import Choice, choices, decisive, is_expected_to_fail, parts_in_use
 
 
 def package_verdicts(context: Context) -> tuple[PackageVerdict, ...]:
-    """Returns a verdict for each package that was read, less those that the settings say to ignore."""
+    """Returns a verdict on each package that was read and is not ignored."""
+    return tuple(verdict_on(context, package) for package in not_ignored(context))
+
+
+def not_ignored(context: Context) -> list[Distribution]:
     ignored = context.request.settings.ignored_packages
-    return tuple(verdict_on(context, package) for package in context.distributions if package.name not in ignored)
+    return [package for package in context.distributions if package.name not in ignored]
 
 
 def verdict_on(context: Context, package: Distribution) -> PackageVerdict:
@@ -27,21 +31,24 @@ def _judge(context: Context, package: Distribution) -> PackageVerdict:
     in_use = parts_in_use(context, package)
     found = [] if isinstance(in_use, Fault) else choices(context, package, in_use)
     broken = decisive(package, found)
-    of_parts = [in_use] if isinstance(in_use, Fault) else [fault for choice in broken for fault in choice.faults]
-    faults = [*_damage(context, package), *of_parts, *_wrong_build(context, package)]
-    doubts = list(_doubts(context, package, found))
     if known(package.name).runs_on_cpu and not context.target.gpus:
-        faults = [fault for fault in faults if fault.by_script or fault.cause != "cuda-library-not-found"]
+        broken = [choice for choice in broken if not _lacks_only_cuda(choice)]
+    of_parts = [in_use] if isinstance(in_use, Fault) else [fault for choice in broken for fault in choice.faults]
+    faults = [*_damage(context, package), *of_parts, *_wrong_build(context, package), *_missing_imports(package)]
     faults = [*_shadowing(context, package, faults), *faults]
     once = {(fault.cause, fault.libraries, fault.others): fault for fault in reversed(faults)}
     return PackageVerdict(
         package.name,
         package.version,
         tuple(fault for fault in faults if once[fault.cause, fault.libraries, fault.others] is fault),
-        next(iter(doubts), None),
+        next(_doubts(context, package, found), None),
         package.modules,
         tuple(choice.part for choice in found if choice in broken or not choice.faults),
     )
+
+
+def _lacks_only_cuda(choice: Choice) -> bool:
+    return all(fault.cause == "cuda-library-not-found" and not fault.by_script for fault in choice.faults)
 
 
 def _named(context: Context, name: str) -> Distribution | None:
@@ -61,6 +68,9 @@ def _damage(context: Context, package: Distribution) -> Iterator[Fault]:
         more = f" and {package.gone_count - 1} more of its files" if package.gone_count > 1 else ""
         message = f"has lost {package.gone[0].removeprefix(f'{package.site}/')}{more}"
         yield Fault("package-files-damaged", message, files=package.gone)
+
+
+def _missing_imports(package: Distribution) -> Iterator[Fault]:
     if missing := package.missing_imports:
         message = f"imports {' and '.join(missing)}, which {'is' if len(missing) == 1 else 'are'} not installed"
         yield Fault("package-dependency-missing", message, others=missing)
@@ -75,8 +85,7 @@ def _wrong_build(context: Context, package: Distribution) -> Iterator[Fault]:
     if package.without_cuda and (cuda if package.links_torch else context.target.gpus):
         yield Fault("extension-built-without-cuda", "was built without CUDA, and has no GPU code")
     own = package.cuda_release
-    checks_minor = is_in(package.version, known(package.name).same_minor_in)
-    if own and cuda and (major(own) != major(cuda) or (checks_minor and release(own) != release(cuda))):
+    if own and cuda and not matches(cuda, own):
         message = f"was built for CUDA {own}, and refuses a torch for CUDA {short(cuda)}"
         yield Fault("mixed-cuda-major-wheels", message, cuda=major(own))
 
@@ -98,14 +107,17 @@ def _shadowing(context: Context, package: Distribution, faults: Sequence[Fault])
 
 def _doubts(context: Context, package: Distribution, found: Sequence[Choice]) -> Iterator[str]:
     torch = _named(context, TORCH) if package.name != TORCH and (package.links_torch or package.uses_torch) else None
-    if torch and any(
-        not fault.sms and fault.cause != "cpu-only-torch" for fault in verdict_on(context, torch).lasting_faults
-    ):
+    if torch and verdict_on(context, torch).import_faults:
         yield "needs torch, which cannot be imported"
     for requirement, installed in package.unmet.items():
         yield f"asks for {requirement}, and has {installed}"
     for choice in found:
         if choice.faults and not is_expected_to_fail(choice):
             yield f"has a part that may be optional, {choice.part.name}, which {choice.faults[0].message}"
+        if choice.doubt:
+            yield choice.doubt.message
+    is_all_gpu_code = found and all(choice.part.needs_driver for choice in found) and not known(package.name).names
+    if is_all_gpu_code and not context.host.driver.working_library:
+        yield "may need the driver to be imported, and this machine has none"
     if any(choice.part.kernels for choice in found) and not context.target.sms:
         yield "has GPU code, and the GPU is unknown"
