@@ -4,7 +4,6 @@ The release is taken from the project's history and really run.
 """
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,30 +11,17 @@ import pytest
 
 from support import real, slurm
 from support.cli import statuses
+from support.release import release_user
 
-RELEASE = "f5c3b37"
 CASES = sorted((real.PROJECT / "tests/cases").glob("*.json"))
 # Their keys are data, such as the names of variables, and not fields.
 MAPPINGS = {"env", "left_unset", "consumers", "skipped", "not_probed", "programs", "libraries", "packages"}
 TARGET = ("--driver", "580.65.06", "--gpu", "8.0")
 
 
-@pytest.fixture(scope="module")
-def released_code(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE, "cudafix", "templates"], cwd=real.PROJECT, capture_output=True)
-    assert archive.returncode == 0, f"these tests need the project's whole history: {archive.stderr.decode()}"
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    return folder
-
-
 @pytest.fixture
-def released(cli, released_code):
-    """The same user and the same CUDAFIX_HOME as `cli`, before the upgrade."""
-    user = cli.with_env(PYTHONPATH=released_code)
-    found = user.execute(sys.executable, "-c", "import cudafix; print(cudafix.__file__)").stdout
-    assert found.startswith(str(released_code))
-    return user
+def released(cli):
+    return release_user(cli)
 
 
 def keys(value, path=""):

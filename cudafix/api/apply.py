@@ -144,9 +144,10 @@ def _apply(run: _Run, pixi: PixiOptions | None, shell: str) -> Applied:
     if pixi is None:
         return run.finish(run.check(run.plan(), None), shell)
     from cudafix.api import provision
-    from cudafix.api.pixi_wishes import read_wishes
+    from cudafix.api.pixi_wishes import read_wishes, with_pixi_project
 
     wishes = read_wishes(pixi.folder, pixi.frameworks, pixi.channels, pixi.save_channel)
+    run.options, wishes = with_pixi_project(run.options, wishes)
     planned = run.plan()
     if pixi.dry_run:
         return Applied(planned.plan, provided=provision.preview(planned, wishes, run.env, reporter))
@@ -187,7 +188,9 @@ class _Run:
     def _plan_with(self, before: Planned, provided: Provided) -> Planned:
         """Plan again, putting what was just installed first. The rules still judge it."""
         prefix = provided.prefix or ""
-        options = replace(self.options, python=f"{prefix}/bin/python") if provided.recipe.frameworks else self.options
+        python = f"{prefix}/bin/python"
+        is_projects = provided.recipe.joins and not self.options.python and os.path.exists(python)
+        options = replace(self.options, python=python) if provided.recipe.frameworks or is_projects else self.options
         planned = plan_in_full(options, self.env)
         host, request = planned.host, planned.request
         if provided.recipe.frameworks:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from cudafix.inputs.options import absolute, split_items
+from cudafix.inputs.options import Options, absolute, split_items
 from cudafix.install.pixi.saved_channel import is_channel
+from cudafix.install.pixi.workspace import Workspace
 from cudafix.model.errors import InputError
 from cudafix.model.record import record
 from cudafix.resolve.installable.frameworks import Framework, parse_frameworks
@@ -21,6 +23,8 @@ class Wishes:
     frameworks: tuple[Framework, ...]
     channels: tuple[str, ...]
     saved_channel: str | None = None
+    joins: bool = False
+    """The folder is a pixi project, and the toolchain goes into its own environment."""
 
 
 def read_wishes(
@@ -34,6 +38,22 @@ def read_wishes(
         tuple(dict.fromkeys(map(_channel, named))),
         _folder("--save-channel", saved_channel),
     )
+
+
+def with_pixi_project(options: Options, wishes: Wishes) -> tuple[Options, Wishes]:
+    """Both, with --project and --dir standing for one another where they name a pixi project."""
+    folder = wishes.folder or (options.project and os.path.realpath(absolute(options.project)))
+    if not folder or wishes.frameworks or wishes.saved_channel:
+        return options, wishes
+    workspace = Workspace("", folder)
+    if options.project:
+        is_same = os.path.realpath(absolute(options.project)) == folder
+        joins = is_same and os.path.isfile(workspace.path(workspace.manifest_name))
+    else:
+        joins = workspace.is_python_project()
+    if not joins:
+        return options, wishes
+    return replace(options, project=options.project or folder), replace(wishes, folder=folder, joins=True)
 
 
 def _folder(flag: str, text: str | None) -> str | None:

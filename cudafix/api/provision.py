@@ -42,6 +42,7 @@ class Provided:
     """None until it is installed."""
     pixi: str = "pixi"
     """The command that enters it without cudafix."""
+    manifest_name: str = "pixi.toml"
 
 
 def preview(planned: Planned, wishes: Wishes, env: Environment, reporter: Reporter) -> Provided | None:
@@ -54,7 +55,7 @@ def preview(planned: Planned, wishes: Wishes, env: Environment, reporter: Report
     manifest = workspace.manifest_for(recipe, wishes.channels)
     if not workspace.is_locked_for(manifest):
         refuse_lacking_versions(planned, wishes.frameworks, manifest.channels, recipe, env, reporter)
-    return Provided(recipe, workspace.folder, manifest)
+    return Provided(recipe, workspace.folder, manifest, manifest_name=workspace.manifest_name)
 
 
 def provide(
@@ -121,13 +122,12 @@ class _Supplier:
             self.reporter.note(f"it is used as it is; a new --dir would also get {', '.join(manifest.lacks)}")
         if recipe.compat:
             self.reporter.warn(
-                "pixi.toml cannot tell one driver from another: only the script has forward compatibility"
+                "a manifest cannot tell one driver from another: only the script has forward compatibility"
             )
         self.has_supplied = True
         command = own if is_program(own := own_pixi(workspace.home)) else "pixi"
-        return Provided(recipe, workspace.folder, manifest, installed.prefix if installed else None, command), bool(
-            found
-        )
+        prefix = installed.prefix if installed else None
+        return Provided(recipe, workspace.folder, manifest, prefix, command, workspace.manifest_name), bool(found)
 
     def _make(self, workspace: Workspace, manifest: Manifest, recipe: Recipe, log: IO[bytes]) -> Installed | None:
         """Lock the manifest, and then save or install its packages, as asked."""
@@ -152,7 +152,9 @@ def _most_telling(refusals: Sequence[tuple[Recipe, UnsolvableError]]) -> str:
 
 def _candidates(planned: Planned, wishes: Wishes, env: Environment, reporter: Reporter) -> list[Recipe]:
     """The recipes to try, with what is proven or already locked first, so that a second run needs no network."""
-    found = recipes(planned.host, planned.request, wishes.frameworks, names_channels=bool(wishes.channels))
+    found = recipes(
+        planned.host, planned.request, wishes.frameworks, names_channels=bool(wishes.channels), joins=wishes.joins
+    )
     if wishes.saved_channel:
         # The other machine may have no toolkit or compiler of its own.
         found = [recipe for recipe in found if recipe.cuda and recipe.gcc] or found

@@ -34,7 +34,7 @@ _LIGHT = "Leave torch's headers out of the test build: seconds, not minutes, and
 def apply(
     options: Options,
     pixi: Annotated[bool, Option("--pixi", help="First install a toolchain that fits, with pixi.")] = False,
-    folder: Annotated[str | None, Option("--dir", metavar="DIR", help="Where the pixi.toml is, or goes.")] = None,
+    folder: Annotated[str | None, Option("--dir", metavar="DIR", help="Where pixi's manifest is, or goes.")] = None,
     frameworks: Annotated[list[str] | None, Option("--with", metavar="NAME", help=_WITH)] = None,
     channels: Annotated[
         list[str] | None, Option("--channel", metavar="CHANNEL", help="In place of conda-forge. Repeatable.")
@@ -83,7 +83,9 @@ def apply(
     if as_json:
         print_json(applied.to_json())
     elif dry_run and applied.provided:
-        tell(f"For {applied.provided.folder}/pixi.toml, unless the channel lacks these versions:")
+        tell(
+            f"For {applied.provided.folder}/{applied.provided.manifest_name}, unless the channel lacks these versions:"
+        )
         sys.stdout.write(applied.provided.manifest.text)
         tell(*block_lines(applied.still_blocked))
     else:
@@ -125,7 +127,8 @@ def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
         yield from ("", *repair_lines(applied.repair, plan, options))
     if applied.report is None:
         if provided:
-            yield from ("", f"Locked, not installed: {provided.folder} has pixi.toml, pixi.lock and conda-lock.yml.")
+            files = f"{provided.manifest_name}, pixi.lock and conda-lock.yml"
+            yield from ("", f"Locked, not installed: {provided.folder} has {files}.")
         yield from block_lines(applied.still_blocked)
         return
     if provided and provided.recipe.frameworks and plan.python:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import field
 from typing import Literal
 
 from cudafix.model.arch import Arch, ArchText
-from cudafix.model.json_records import UNLISTED
 from cudafix.model.record import record
 from cudafix.model.versions import VersionText
 
@@ -15,6 +13,7 @@ CUDA_STUB = 34
 CUDA_NO_DEVICE = 100
 CUDA_FABRIC_NOT_READY = 802
 CUDA_DRIVER_MISMATCH = 803
+CUDA_COMPAT_NOT_FOR_DEVICE = 804
 CUDA_UNKNOWN = 999
 
 DriverState = Literal[
@@ -80,9 +79,9 @@ class ForwardCompat:
     branches: tuple[int, ...]
     """Those of the kernel's driver that it serves."""
     serves_here: bool = False
-    models_left_out: tuple[str, ...] = field(default=(), metadata=UNLISTED)
+    models_left_out: tuple[str, ...] = ()
     """Parts of the names of the GPUs that it would fail on."""
-    witnesses: tuple[str, ...] = field(default=(), metadata=UNLISTED)
+    witnesses: tuple[str, ...] = ()
     """Files that show a served driver, for machines whose kernel does not tell its version."""
 
 

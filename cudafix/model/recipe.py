@@ -40,6 +40,8 @@ class Recipe:
     """The CUDA release of its forward-compatibility libcuda."""
     serves: tuple[str, ...] = ()
     """The consumers that it is meant for."""
+    joins: bool = False
+    """It becomes part of a project's own pixi environment."""
 
     def without(self, names: Collection[str]) -> Recipe:
         kept = tuple(requirement for requirement in self.requirements if requirement.name not in names)

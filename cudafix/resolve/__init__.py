@@ -44,8 +44,11 @@ def resolve(host: Host, request: Request) -> Plan:
     frameworks = [consumer for consumer in scope if not consumer.builds]
     asks_for_more = request.consumers or request.project or request.libraries or request.toolkit
     if not (asks_for_more or host.toolkits) and plan.ready:
+        # For CUDA 11 the command must name a channel, as the builders' own fix does.
+        named = (block.remedy for block in plan.blocks if "--channel" in block.remedy.action.own_words)
+        note = NO_TOOLKIT.with_fix(next(named, APPLY_PIXI))
         plan = _best_plan(base, frameworks)
-        plan = replace(plan, findings=(*plan.findings, NO_TOOLKIT))
+        plan = replace(plan, findings=(*plan.findings, note))
     plan = with_cluster_notes(plan, host, request)
     findings = tuple(finding.carrying(request.flags) for finding in plan.findings)
     return replace(plan, findings=findings, blocks=tuple(block.carrying(request.flags) for block in plan.blocks))

@@ -1,12 +1,16 @@
 """The user's files, and what is said when pixi fails."""
 
+import re
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from cudafix.install.pixi.document import features_of, parse, pixi_tables
 from cudafix.install.pixi.failures import UnsolvableError, failure
-from cudafix.install.pixi.manifest import compose, parse
+from cudafix.install.pixi.manifest import compose
+from cudafix.install.pixi.reuse import serving
 from cudafix.install.pixi.workspace import Workspace
 from cudafix.install.space import check_space, looks_node_local
 from cudafix.model.errors import CudafixError, InputError
@@ -78,8 +82,6 @@ def test_an_edit_of_our_feature_is_kept_or_reported():
         ("pixi.toml", MINE + "oops\n", "not valid TOML.*line 12"),
         ("pixi.toml", "[dependencies]\n", r"no \[workspace\]"),
         ("pixi.toml", 'environments = { a = [] }\n[workspace]\nname = "x"\n', "without rewriting"),
-        ("pyproject.toml", "[tool.pixi.workspace]\n", "would hide it"),
-        ("pyproject.toml", '[tool]\npixi.workspace.channels = ["conda-forge"]\n', "would hide it"),
         ("conda-lock.yml", "version: 1\n", "did not write"),
     ],
 )
@@ -122,3 +124,89 @@ def test_too_little_space_is_refused_before_the_download(tmp_path, monkeypatch):
 def test_node_local_folders():
     assert looks_node_local("/tmp/env", {}) and looks_node_local("/ssd/7/env", {"SLURM_TMPDIR": "/ssd/7"})
     assert not looks_node_local("/tmpfiles/env", {}) and not looks_node_local("/scratch/me", {"SLURM_TMPDIR": ""})
+
+
+TORCH_PROJECT = """\
+[workspace]
+channels = ["pytorch", "conda-forge"]
+platforms = ["linux-64", "osx-arm64"]
+
+[dependencies]
+python = "3.11.*"
+"""
+GPU_FEATURE = '\n[feature.gpu.pypi-dependencies]\ntorch = "==2.4.1"\n'
+
+
+def joined(text, path="pixi.toml", cuda="12.1", channels=()):
+    return compose(replace(recipe(cuda), joins=True), channels, text, path)
+
+
+@pytest.mark.parametrize(
+    ("more", "environment", "features"),
+    [
+        ("", "default", ["cudafix"]),
+        ('\n[environments]\ndefault = { solve-group = "all" }  # mine\n', "default", ["cudafix"]),
+        (GPU_FEATURE + '\n[environments]\ndocs = []\ntrain = ["gpu"]  # mine\n', "train", ["gpu", "cudafix"]),
+        (GPU_FEATURE + '\n[environments.default]\nfeatures = ["gpu"]  # mine\n', "default", ["gpu", "cudafix"]),
+    ],
+)
+@pytest.mark.parametrize("path", ["pixi.toml", "pyproject.toml"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_our_feature_joins_the_environment_that_has_torch(more, environment, features, path, newline):
+    mine = TORCH_PROJECT + more
+    if path == "pyproject.toml":
+        mine = '[project]\nname = "mine"\n\n' + re.sub(r"(?m)^\[", "[tool.pixi.", mine)
+    mine = mine.replace("\n", newline)
+    first = joined(mine, path)
+    tables = pixi_tables(first.text, path)
+    assert (first.environment, features_of(tables["environments"][environment])) == (environment, features)
+    # It takes neither osx-arm64 from the environment nor torch from its channel.
+    assert (
+        tables["feature"]["cudafix"].keys() == {"channels", "target"} and not tables["feature"]["cudafix"]["channels"]
+    )
+    assert first.text.count("# mine") == mine.count("# mine") and first.text.count("\n") == first.text.count(newline)
+    assert joined(first.text, path, "12.4").text == joined(mine, path, "12.4").text
+    assert serving(first.text, path, replace(recipe("12.1"), joins=True, cuda=None), ()).environment == environment
+
+
+def test_a_joined_feature_adds_conda_forge_last_and_a_named_channel_first():
+    text = joined(TORCH_PROJECT.replace(', "conda-forge"', ""), channels=("/cuda-11", "conda-forge")).text
+    assert parse(text, "")["feature"]["cudafix"]["channels"] == ["/cuda-11", {"channel": "conda-forge", "priority": -1}]
+    with pytest.raises(InputError, match="does not list linux-64"):
+        joined(TORCH_PROJECT.replace('"linux-64", ', ""))
+
+
+@pytest.mark.parametrize(
+    ("platforms", "frameworks", "name"),
+    [
+        ('"linux-64", { platform = "linux-64", cuda = "12.0" }', (), "linux-64"),
+        ('"linux-64", { platform = "linux-64", glibc = "2.28", cuda = "12.0" }', ("torch",), "linux-64-cuda-12-0"),
+        ('"osx-arm64", { name = "gpu", platform = "linux-64", cuda = "13" }', ("torch",), "gpu"),
+        ('"linux-64", { platform = "osx-arm64", macos = "14.0" }', ("torch",), None),
+    ],
+)
+def test_beside_platforms_with_their_own_requirements_our_feature_names_one(platforms, frameworks, name):
+    mine, wanted = MINE.replace('"linux-64"', platforms), replace(recipe("12.2"), frameworks=frameworks)
+    if name is None:
+        with pytest.raises(InputError, match="declares no platform that suits"):
+            compose(wanted, (), mine)
+    else:
+        feature = parse(compose(wanted, (), mine).text, "")["feature"]["cudafix"]
+        assert feature["platforms"] == [name] and "system-requirements" not in feature
+
+
+def test_system_requirements_are_written_only_where_they_are_not_pixis_defaults():
+    assert "system-requirements" not in compose(recipe("12.2"), ()).text
+    feature = parse(compose(replace(recipe("12.2"), glibc="2.17"), ()).text, "")["feature"]["cudafix"]
+    assert feature["system-requirements"]["libc"]["version"] == "2.17"
+
+
+def test_a_manifest_serves_while_it_has_all_that_is_needed():
+    old = replace(recipe("12.2"), variables={"CUDA_HOME": "$CONDA_PREFIX", "CUDAARCHS": "80"})
+    text, more = compose(old, ()).text, replace(old, requirements=(*old.requirements, Requirement("cuda-nvtx-dev")))
+    kept = serving(text, "pixi.toml", replace(more, optional=("cuda-nvtx-dev",)), ())
+    assert (kept.text, kept.lacks) == (text, ("cuda-nvtx-dev",))
+    other_gpu = replace(old, variables=old.variables | {"CUDAARCHS": "90"})
+    for unserved in (more, other_gpu, replace(old, glibc="2.17"), replace(old, joins=True), recipe("12.4")):
+        assert serving(text, "pixi.toml", unserved, ()) is None
+    assert serving(text, "pixi.toml", old, ["/mirror"]) is None

@@ -12,11 +12,10 @@ import pytest
 
 from support import real, slurm
 from support.cli import check_named, statuses
+from support.pixi import A100_ON_535, KERNEL, apply, builds, files, offline
 
 pytestmark = pytest.mark.full
 
-A100_ON_535 = ("--for", "nvcc", "--driver", "535.183.01", "--gpu", "8.0", "--light")
-KERNEL = '#include <cstdio>\n__global__ void k(float *x) { *x = 1; }\nint main() { puts("linked"); }\n'
 PROJECT = """\
 # my project
 [workspace]
@@ -27,25 +26,6 @@ platforms = ["linux-64", "linux-aarch64"]
 [dependencies]
 zlib = "*"  # keep
 """
-
-
-def files(folder, *, but="\0"):
-    found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return {path: (path.lstat().st_size, path.lstat().st_mtime_ns) for path in found if but not in str(path)}
-
-
-def apply(user, *arguments, status=0):
-    return user.json("apply", "--pixi", *arguments, status=status)
-
-
-def offline(user, server):
-    return user.with_env(**dict.fromkeys(("https_proxy", "http_proxy", "HTTPS_PROXY", "HTTP_PROXY"), server.url))
-
-
-def builds(user, *nvcc):
-    (user.folder / "k.cu").write_text(KERNEL)
-    user.execute(*nvcc, user.folder / "k.cu", "-o", user.folder / "k")
-    return user.execute(user.folder / "k").stdout == "linked\n"
 
 
 def project(user):

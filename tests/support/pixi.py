@@ -4,11 +4,14 @@ import os
 import shutil
 import socketserver
 import threading
+from pathlib import Path
 
 import pytest
 
 from support import real
 
+A100_ON_535 = ("--for", "nvcc", "--driver", "535.183.01", "--gpu", "8.0", "--light")
+KERNEL = '#include <cstdio>\n__global__ void k(float *x) { *x = 1; }\nint main() { puts("linked"); }\n'
 NETWORK_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "https_proxy", "http_proxy", "HTTPS_PROXY", "HTTP_PROXY")
 
 
@@ -48,3 +51,22 @@ def dead_end():
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
         yield server
         server.shutdown()
+
+
+def files(folder, *, but="\0"):
+    found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return {path: (path.lstat().st_size, path.lstat().st_mtime_ns) for path in found if but not in str(path)}
+
+
+def apply(user, *arguments, status=0):
+    return user.json("apply", "--pixi", *arguments, status=status)
+
+
+def offline(user, server):
+    return user.with_env(**dict.fromkeys(("https_proxy", "http_proxy", "HTTPS_PROXY", "HTTP_PROXY"), server.url))
+
+
+def builds(user, *nvcc):
+    (user.folder / "k.cu").write_text(KERNEL)
+    user.execute(*nvcc, user.folder / "k.cu", "-o", user.folder / "k")
+    return user.execute(user.folder / "k").stdout == "linked\n"

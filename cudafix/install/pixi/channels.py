@@ -8,8 +8,8 @@ from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from cudafix.install.pixi.document import parse
 from cudafix.install.pixi.failures import failure
-from cudafix.install.pixi.manifest import parse
 from cudafix.model.errors import CudafixError
 from cudafix.model.recipe import Package, Requirement
 from cudafix.system.files import read_or_empty

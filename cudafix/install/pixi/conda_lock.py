@@ -13,7 +13,7 @@ from cudafix.model.recipe import Package
 HEADER = "# Written by cudafix apply, from the same solve as pixi.lock.\n"
 
 
-def conda_lock(packages: Sequence[Package], platform: str) -> str:
+def conda_lock(packages: Sequence[Package], platform: str, source: str) -> str:
     """The text of a conda-lock.yml for these packages, in JSON's syntax, which is also YAML."""
     urls = "\n".join(package.url for package in packages)
     channels = dict.fromkeys(package.url.rsplit("/", 2)[0] for package in packages)
@@ -21,7 +21,7 @@ def conda_lock(packages: Sequence[Package], platform: str) -> str:
         "content_hash": {platform: digest(urls)},
         "channels": [{"url": url, "used_env_vars": []} for url in channels],
         "platforms": [platform],
-        "sources": ["pixi.toml"],
+        "sources": [source],
     }
     document = {"version": 1, "metadata": metadata, "package": [_entry(package, platform) for package in packages]}
     return HEADER + json.dumps(document, indent=2) + "\n"

@@ -1,4 +1,4 @@
-"""Write our feature into a pixi.toml, leaving every other byte of it as it is."""
+"""Write our feature into a pixi manifest, leaving every other byte of it as it is."""
 
 from __future__ import annotations
 
@@ -9,23 +9,34 @@ from itertools import pairwise
 from typing import Any
 
 import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
-from cudafix.install.pixi.platforms import declared_platform
+from cudafix.install.pixi.document import (
+    ELSEWHERE,
+    NAME,
+    channels_of,
+    features_of,
+    parse,
+    pixi_keys,
+    pixi_tables,
+    table_in,
+    workspace_of,
+)
+from cudafix.install.pixi.joining import environment_to_join, is_joined, with_our_feature
+from cudafix.install.pixi.platforms import declared_platform, subdirs_of
 from cudafix.model.digests import digest
 from cudafix.model.errors import InputError
 from cudafix.model.recipe import Recipe, Requirement
 from cudafix.model.record import record
 from cudafix.system.templates import render
 
-NAME = "cudafix"
 DEFAULT_CHANNEL = "conda-forge"
 DEFAULT_GLIBC = "2.28"
 _SIGNATURE = re.compile(r"# written by cudafix apply \((\w+)\)")
 # One of our tables, up to its last value. The comments after that introduce whatever comes next.
-_OUR_TABLE = re.compile(r"^\[feature\.cudafix[].].*\n?(?:(?:[ \t]*(?:#.*)?\r?\n)*[ \t]*[^\s#[].*\n?)*", re.MULTILINE)
+_OUR_TABLE = re.compile(
+    r"^\[(?:tool\.pixi\.)?feature\.cudafix[].].*\n?(?:(?:[ \t]*(?:#.*)?\r?\n)*[ \t]*[^\s#[].*\n?)*", re.MULTILINE
+)
 _COMMENT = re.compile(r"""^(?:[^#"\n]|"(?:[^"\\\n]|\\.)*")*(#[^\r\n]*)""", re.MULTILINE)
-_ELSEWHERE = "or give --dir another folder."
 
 
 @record
@@ -44,41 +55,31 @@ def compose(recipe: Recipe, channels: Sequence[str], existing: str | None = None
         channels = tuple(channels) or (DEFAULT_CHANNEL,)
         values = {"CHANNELS": _quoted(channels), "PLATFORM": _quoted(recipe.platform)}
         return Manifest(f"{render('pixi/workspace.toml', values)}\n{_feature(recipe, channels)}", "default", channels)
-    document = parse(existing, path)
-    workspace = table_in(document, "workspace") or table_in(document, "project")
+    document = pixi_tables(existing, path)
+    workspace = workspace_of(document)
     if not workspace:
-        raise InputError(f"{path} has no [workspace] table", f"Add one, {_ELSEWHERE}")
-    channels = tuple(channels) or _channels_in_use(document, workspace)
-    newline = "\r\n" if "\r\n" in existing else "\n"
-    feature = _feature(recipe, channels, declared_platform(workspace, recipe, path))
-    if NAME in table_in(document, "feature"):
-        text = _replaced(existing, document, feature, newline, path)
+        raise InputError(f"{path} has no [{'.'.join([*pixi_keys(path), 'workspace'])}] table", f"Add one, {ELSEWHERE}")
+    channels = tuple(channels) or channels_in_use(document)
+    if recipe.joins:
+        feature = _joined_feature(recipe, channels, workspace, path)
     else:
-        text = _appended(existing, feature, newline)
-    environment = environment_of(document, path)
-    if environment is None:
-        text = _appended(text, render("pixi/environment.toml"), newline)
-    _check_rest_is_kept(document, text, path)
+        feature = _feature(recipe, channels, declared_platform(workspace, recipe, path))
+    if NAME in table_in(document, "feature"):
+        text = _replaced(existing, document, _placed(feature, path), path)
+    else:
+        text = _appended(existing, _placed(feature, path))
+    environment = environment_to_join(document) if recipe.joins else environment_of(document, path)
+    if environment is None or environment not in table_in(document, "environments"):
+        template = "pixi/joined-environment.toml" if recipe.joins else "pixi/environment.toml"
+        text = _appended(text, _placed(render(template), path))
+    elif recipe.joins:
+        text = with_our_feature(text, environment, path)
+    _check_rest_is_kept(existing, text, path)
     return Manifest(text, environment or NAME, channels)
-
-
-def parse(text: str, path: str) -> dict[str, Any]:
-    try:
-        return tomlkit.parse(text.removeprefix("\ufeff")).unwrap()
-    except TOMLKitError as error:
-        raise InputError(f"{path} is not valid TOML: {error}", f"Correct it, {_ELSEWHERE}") from None
 
 
 def is_signed(text: str) -> bool:
     return _SIGNATURE.search(text) is not None
-
-
-def table_in(parent: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    """The table at this path of keys; empty if there is none."""
-    found: Any = parent
-    for name in names:
-        found = found.get(name) if isinstance(found, Mapping) else None
-    return found if isinstance(found, dict) else {}
 
 
 def _quoted(value: str | Sequence[str]) -> str:
@@ -101,11 +102,37 @@ def _feature(recipe: Recipe, channels: Sequence[str], declared: str | None = Non
         "CHANNELS": _quoted(channels),
         "PLATFORM": _quoted(declared or recipe.platform),
         "SYSTEM": "" if declared else _system_requirements(recipe),
+    }
+    return _signed("pixi/feature.toml", recipe, values)
+
+
+def _joined_feature(recipe: Recipe, channels: Sequence[str], workspace: Mapping[str, Any], path: str) -> str:
+    """A feature that takes no platform from its environment, and leaves the project's packages their channels."""
+    if recipe.platform not in subdirs_of(workspace):
+        raise InputError(f"{path} does not list {recipe.platform} among its platforms", f"Add it, {ELSEWHERE}")
+    added = (
+        f"{{ channel = {_quoted(name)}, priority = -1 }}" if name == DEFAULT_CHANNEL else _quoted(name)
+        for name in channels
+        if name not in channels_of(workspace)
+    )
+    return _signed(
+        "pixi/joined-feature.toml", recipe, {"CHANNELS": f"[{', '.join(added)}]", "PLATFORM": recipe.platform}
+    )
+
+
+def _signed(template: str, recipe: Recipe, values: dict[str, str]) -> str:
+    """The feature with a digest of its content, by which a later run sees whether the user has edited it."""
+    values = values | {
         "DEPENDENCIES": "\n".join(map(_dependency, recipe.requirements)),
         "VARIABLES": "\n".join(f"{name} = {_quoted(value)}" for name, value in recipe.variables.items()),
     }
-    unsigned = render("pixi/feature.toml", values | {"DIGEST": ""})
-    return render("pixi/feature.toml", values | {"DIGEST": _signature(parse(unsigned, "the template"))})
+    unsigned = render(template, values | {"DIGEST": ""})
+    return render(template, values | {"DIGEST": _signature(parse(unsigned, "the template"))})
+
+
+def _placed(tables: str, path: str) -> str:
+    """The tables under the keys that this file keeps pixi's under."""
+    return re.sub(r"(?m)^\[", "[" + "".join(f"{key}." for key in pixi_keys(path)), tables)
 
 
 def _dependency(requirement: Requirement) -> str:
@@ -119,65 +146,76 @@ def _signature(document: Mapping[str, Any]) -> str:
     return digest(json.dumps(document["feature"][NAME], sort_keys=True, default=str), 12)
 
 
-def _channels_in_use(document: Mapping[str, Any], workspace: Mapping[str, Any]) -> tuple[str, ...]:
+def channels_in_use(document: Mapping[str, Any]) -> tuple[str, ...]:
     """The channels of an earlier run, else the workspace's own name for conda-forge, which may be a mirror."""
-
-    def named(table: Mapping[str, Any]) -> list[str]:
-        listed = table.get("channels")
-        entries = listed if isinstance(listed, list) else []
-        return [str(entry.get("channel") if isinstance(entry, dict) else entry) for entry in entries]
-
-    mirrors = [name for name in named(workspace) if name.rstrip("/").endswith(DEFAULT_CHANNEL)]
-    return tuple(named(table_in(document, "feature", NAME)) or mirrors[:1] or [DEFAULT_CHANNEL])
+    ours = channels_of(table_in(document, "feature", NAME))
+    mirrors = [name for name in channels_of(workspace_of(document)) if name.rstrip("/").endswith(DEFAULT_CHANNEL)]
+    if is_joined(document):
+        # That feature names only the channels that the workspace lacks.
+        ours += mirrors[:1]
+    return tuple(ours or mirrors[:1] or [DEFAULT_CHANNEL])
 
 
-def _appended(text: str, addition: str, newline: str) -> str:
+def _newline(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def _appended(text: str, addition: str) -> str:
+    newline = _newline(text)
     if not text.endswith("\n"):
         text += newline
     return text + newline + addition.replace("\n", newline)
 
 
-def _replaced(text: str, document: Mapping[str, Any], feature: str, newline: str, path: str) -> str:
+def _replaced(text: str, document: Mapping[str, Any], feature: str, path: str) -> str:
     signed = _SIGNATURE.search(text)
     if signed is None:
         message = f"{path} already has a feature named {NAME}, which cudafix did not write"
-        raise InputError(message, f"Rename it, {_ELSEWHERE}")
+        raise InputError(message, f"Rename it, {ELSEWHERE}")
     if signed[0] in feature:
         return text
     tables = list(_OUR_TABLE.finditer(text))
     if signed[1] != _signature(document) or not tables:
         message = f"the {NAME} feature in {path} was edited, and this request needs another one"
-        raise InputError(message, f"Move your changes to a feature of your own and delete that one, {_ELSEWHERE}")
+        raise InputError(message, f"Move your changes to a feature of your own and delete that one, {ELSEWHERE}")
     between = (text[before.end() : after.start()] for before, after in pairwise(tables))
     theirs = "".join(part for part in between if part.strip())
     comments = (found for table in tables for found in _COMMENT.findall(table[0]) if not _SIGNATURE.match(found))
     header, _, rest = feature.partition("\n")
     feature = "\n".join([header, *comments, rest])
-    return text[: tables[0].start()] + feature.replace("\n", newline) + theirs + text[tables[-1].end() :]
+    return text[: tables[0].start()] + feature.replace("\n", _newline(text)) + theirs + text[tables[-1].end() :]
 
 
 def environment_of(document: Mapping[str, Any], path: str) -> str | None:
     """The pixi environment that has our feature."""
     environments = table_in(document, "environments")
-    for name in (NAME, "default"):
-        entry = environments.get(name)
-        features = entry.get("features") if isinstance(entry, dict) else entry
-        if isinstance(features, list) and NAME in features:
-            return name
-        if name == NAME and entry is not None:
-            raise InputError(f"{path} already has an environment named {NAME}", f"Rename it, {_ELSEWHERE}")
-    return None
+    having = [name for name, entry in environments.items() if NAME in features_of(entry)]
+    if is_joined(document) and environment_to_join(document) in having:
+        return environment_to_join(document)
+    if NAME in environments and NAME not in having:
+        raise InputError(f"{path} already has an environment named {NAME}", f"Rename it, {ELSEWHERE}")
+    return next((name for name in (NAME, "default") if name in having), None)
 
 
-def _check_rest_is_kept(before: Mapping[str, Any], text: str, path: str) -> None:
-    def theirs(document: Mapping[str, Any]) -> dict[str, Any]:
-        shared = ("feature", "environments")
-        return {**document, **{key: table_in(document, key) | {NAME: None} for key in shared}}
+def _check_rest_is_kept(before: str, after: str, path: str) -> None:
+    def theirs(text: str) -> tuple[dict[str, Any], ...]:
+        """The file, its features and its environments, each with nothing of ours."""
+        whole = parse(text, path)
+        tables = table_in(whole, *pixi_keys(path))
+        features, environments = (
+            table_in(tables, "feature") | {NAME: None},
+            {"default": [], **table_in(tables, "environments"), NAME: []},
+        )
+        tables |= {"feature": None, "environments": None}
+        lists = {
+            name: [feature for feature in features_of(entry) if feature != NAME] for name, entry in environments.items()
+        }
+        return whole, features, lists
 
     try:
-        is_kept = theirs(parse(text, path)) == theirs(before)
+        is_kept = theirs(after) == theirs(before)
     except InputError:
         is_kept = False
     if not is_kept:
-        hint = f"Write its features and environments as [tables] rather than inline, {_ELSEWHERE}"
+        hint = f"Write its features and environments as [tables] rather than inline, {ELSEWHERE}"
         raise InputError(f"cannot add to {path} without rewriting what is there", hint)

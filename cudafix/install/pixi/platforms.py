@@ -21,9 +21,8 @@ def declared_platform(workspace: Mapping[str, Any], recipe: Recipe, path: str) -
     listed = workspace.get("platforms")
     if not (isinstance(listed, list) and any(isinstance(entry, dict) for entry in listed)):
         return None
-    entries = [entry if isinstance(entry, dict) else {"platform": entry} for entry in listed]
     cuda = str(major(recipe.cuda)) if recipe.frameworks and recipe.cuda else None
-    fitting = [entry for entry in entries if _suits(entry, recipe, cuda)]
+    fitting = [entry for entry in _entries(workspace) if _suits(entry, recipe, cuda)]
     if not fitting:
         wanted = {"platform": recipe.platform, "glibc": recipe.glibc, "cuda": cuda}
         entry = ", ".join(f'{key} = "{value}"' for key, value in wanted.items() if value)
@@ -33,13 +32,25 @@ def declared_platform(workspace: Mapping[str, Any], recipe: Recipe, path: str) -
     return _name(min(fitting, key=lambda entry: "cuda" in entry))
 
 
+def subdirs_of(workspace: Mapping[str, Any]) -> list[str]:
+    return [entry["platform"] for entry in _entries(workspace)]
+
+
+def _entries(workspace: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The workspace's platforms, each as a table that says which conda platform it is."""
+    listed = workspace.get("platforms")
+    if not isinstance(listed, list):
+        return []
+    return [{"platform": e.get("name"), **e} if isinstance(e, dict) else {"platform": e} for e in listed]
+
+
 def _suits(entry: Mapping[str, Any], recipe: Recipe, cuda: str | None) -> bool:
     can_be_named = "name" in entry or all(isinstance(entry[key], str) and key[:2] != "__" for key in entry)
     has_cuda = cuda is None or (isinstance(entry.get("cuda"), str) and major(entry["cuda"]) >= major(cuda))
     glibc = version(str(entry.get("glibc", _DEFAULTS["glibc"])))
     # A newer glibc would admit packages that an old target cannot run.
     runs_on_target = recipe.glibc == _DEFAULTS["glibc"] or glibc <= version(recipe.glibc)
-    return entry.get("platform", entry.get("name")) == recipe.platform and can_be_named and has_cuda and runs_on_target
+    return entry["platform"] == recipe.platform and can_be_named and has_cuda and runs_on_target
 
 
 def _name(entry: Mapping[str, Any]) -> str:

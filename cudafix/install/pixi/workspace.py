@@ -7,11 +7,14 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import IO
 
 import tomlkit
 
 from cudafix.install.pixi import conda_lock, prefix
+from cudafix.install.pixi.document import NAME, PIXI_TOML, PYPROJECT, pixi_tables, table_in
+from cudafix.install.pixi.joining import has_python, is_joined
 from cudafix.install.pixi.manifest import Manifest, compose
 from cudafix.install.pixi.program import Pixi, Say
 from cudafix.install.pixi.reuse import serving
@@ -26,7 +29,7 @@ from cudafix.state.prefixes import Installed, installed_in, register, unregister
 from cudafix.system.files import make_folder, read_or_empty, write_atomically, writing
 from cudafix.system.locks import take_lock
 
-MANIFEST, LOCK, CONDA_LOCK = FILES = ("pixi.toml", "pixi.lock", "conda-lock.yml")
+LOCK, CONDA_LOCK = "pixi.lock", "conda-lock.yml"
 _FILE_LIMIT = 64 << 20
 
 
@@ -38,6 +41,25 @@ class Workspace:
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
 
+    @cached_property
+    def manifest_name(self) -> str:
+        """pixi.toml, unless there is none and a pyproject.toml is the manifest."""
+        is_pyproject = not os.path.lexists(self.path(PIXI_TOML)) and _configures_pixi(
+            read_or_empty(self.path(PYPROJECT))
+        )
+        return PYPROJECT if is_pyproject else PIXI_TOML
+
+    @property
+    def _files(self) -> tuple[str, ...]:
+        return self.manifest_name, LOCK, CONDA_LOCK
+
+    def is_python_project(self) -> bool:
+        """Whether it is a project with a Python of its own, to which no earlier run has added a separate toolchain."""
+        document = pixi_tables(self.read(self.manifest_name) or "", self.path(self.manifest_name))
+        if NAME in table_in(document, "feature"):
+            return is_joined(document)
+        return self.manifest_name == PYPROJECT or has_python(document)
+
     def read(self, name: str) -> str | None:
         """The exact text of one of the workspace's files, so that it can be written back; None if it is absent."""
         path = self.path(name)
@@ -48,24 +70,22 @@ class Workspace:
         return read_or_empty(path, _FILE_LIMIT)
 
     def manifest_for(self, recipe: Recipe, channels: Sequence[str]) -> Manifest:
-        existing, elsewhere = self.read(MANIFEST), "Give --dir another folder."
-        if existing is None and _configures_pixi(read_or_empty(self.path("pyproject.toml"))):
-            raise InputError(
-                f"{self.path('pyproject.toml')} is a pixi manifest, and a pixi.toml would hide it", elsewhere
-            )
+        existing, elsewhere = self.read(self.manifest_name), "Give --dir another folder."
         if not (self.read(CONDA_LOCK) or conda_lock.HEADER).startswith(conda_lock.HEADER.strip()):
             raise InputError(f"{self.path(CONDA_LOCK)} exists, and cudafix did not write it", elsewhere)
-        return self.serving(recipe, channels) or compose(recipe, channels, existing, self.path(MANIFEST))
+        return self.serving(recipe, channels) or compose(recipe, channels, existing, self.path(self.manifest_name))
 
     def serving(self, recipe: Recipe, channels: Sequence[str]) -> Manifest | None:
         """The manifest that is here, if it needs no change for this recipe."""
-        return serving(read_or_empty(self.path(MANIFEST), _FILE_LIMIT), recipe, channels)
+        return serving(
+            read_or_empty(self.path(self.manifest_name), _FILE_LIMIT), self.path(self.manifest_name), recipe, channels
+        )
 
     def is_locked_for(self, manifest: Manifest) -> bool:
-        return self.read(MANIFEST) == manifest.text and os.path.isfile(self.path(LOCK))
+        return self.read(self.manifest_name) == manifest.text and os.path.isfile(self.path(LOCK))
 
     def would_replace(self, manifest: Manifest) -> bool:
-        return bool(installed_in(self.home, self.folder)) and self.read(MANIFEST) != manifest.text
+        return bool(installed_in(self.home, self.folder)) and self.read(self.manifest_name) != manifest.text
 
     def up_to_date(self, manifest: Manifest) -> Installed | None:
         """What is installed, if that is all that the manifest asks for. It needs neither pixi nor a network."""
@@ -97,7 +117,7 @@ class Workspace:
 
     @contextlib.contextmanager
     def restored_on_failure(self) -> Iterator[None]:
-        before = {name: self.read(name) for name in FILES}
+        before = {name: self.read(name) for name in self._files}
         new_folders = [folder for folder in (self.path(".pixi"), self.folder) if not os.path.exists(folder)]
         try:
             yield
@@ -118,7 +138,7 @@ class Workspace:
 
     def lock(self, pixi: Pixi, manifest: Manifest, platform: str, log: IO[bytes]) -> list[Package]:
         """Write all three files. pixi solves only if its lock does not satisfy the manifest."""
-        write_atomically(self.path(MANIFEST), manifest.text)
+        write_atomically(self.path(self.manifest_name), manifest.text)
         before = self._lock_format()
         pixi.change("solve", ["lock", *self._named], log, manifest.environment)
         if pixi.is_ours and before not in (None, self._lock_format()):
@@ -126,8 +146,8 @@ class Workspace:
                 f"cudafix's pixi would change the format of {self.path(LOCK)}, which an older pixi then cannot read"
             )
             raise InputError(message, "Put the project's own pixi on PATH, or delete the lock to have a new one made.")
-        packages = locked_packages(pixi, self.path(MANIFEST), manifest.environment, platform)
-        write_atomically(self.path(CONDA_LOCK), conda_lock.conda_lock(packages, platform))
+        packages = locked_packages(pixi, self.path(self.manifest_name), manifest.environment, platform)
+        write_atomically(self.path(CONDA_LOCK), conda_lock.conda_lock(packages, platform, self.manifest_name))
         return packages
 
     def install(
@@ -163,14 +183,14 @@ class Workspace:
 
     @property
     def _named(self) -> tuple[str, str]:
-        return "--manifest-path", self.path(MANIFEST)
+        return "--manifest-path", self.path(self.manifest_name)
 
     def _lock_format(self) -> str | None:
         found = re.search(r"^version: *(\d+)", self.read(LOCK) or "", re.MULTILINE)
         return found[1] if found else None
 
     def _solve(self) -> str:
-        return fingerprint(*map(self.read, FILES))
+        return fingerprint(*map(self.read, self._files))
 
 
 def _configures_pixi(pyproject: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cudafix.data import load
 from cudafix.data.forward_compat import compat_packages
-from cudafix.model.driver import DriverLibrary
+from cudafix.model.driver import CUDA_COMPAT_NOT_FOR_DEVICE, DriverLibrary
 from cudafix.model.finding import Block
 from cudafix.model.fix import PINS, SOURCE_THE_SCRIPT, Fix
 from cudafix.model.plan import Target
@@ -100,6 +100,8 @@ def _packages(context: Context) -> list[DriverLibrary]:
     if too_old or (target.local and host.system.wsl):
         return []
     installed = {library.version: library for library in host.driver.libraries if is_installed_by_us(library, request)}
+    if target.local and any(library.status == CUDA_COMPAT_NOT_FOR_DEVICE for library in installed.values()):
+        return []
     return [
         package
         for package in compat_packages()

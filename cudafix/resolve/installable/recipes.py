@@ -11,6 +11,7 @@ from cudafix.model.driver import DriverLibrary
 from cudafix.model.environment import users_own
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.host import Host
+from cudafix.model.python import Python
 from cudafix.model.recipe import COMPAT_PACKAGE, Recipe, Requirement
 from cudafix.model.request import Request
 from cudafix.model.versions import major, release
@@ -35,20 +36,35 @@ from cudafix.resolve.rules.libraries import needs_of
 
 
 def recipes(
-    host: Host, request: Request, frameworks: Sequence[Framework] = (), *, names_channels: bool = False
+    host: Host,
+    request: Request,
+    frameworks: Sequence[Framework] = (),
+    *,
+    names_channels: bool = False,
+    joins: bool = False,
 ) -> list[Recipe]:
     """Whole environments with `frameworks`, else toolchains for the served Python; none if none would help.
 
-    Only channels that the user names can have CUDA 11.
+    Only channels that the user names can have CUDA 11. With `joins`, they are for the project's pixi environment.
     """
     machines = {host.system.machine, *(node.host.system.machine for node in request.nodes)}
     if len(machines) > 1 or not machines <= set(PLATFORMS):
         message = f"cannot install for {' and '.join(sorted(machines))}"
         raise InputError(message, f"Run this on a machine of the target's kind: {' or '.join(PLATFORMS)}.")
-    context = Context.of(replace(host, python=None) if frameworks else host, request, users_own(host.env))
+    python = _projects_python(host, request) if joins else host.python
+    context = Context.of(replace(host, python=None if frameworks else python), request, users_own(host.env))
     if driver_obstacle(context):
         return []
-    return _whole_environments(context, frameworks) if frameworks else _toolchains(context, names_channels)
+    if frameworks:
+        return _whole_environments(context, frameworks)
+    return [replace(recipe, joins=joins) for recipe in _toolchains(context, names_channels)]
+
+
+def _projects_python(host: Host, request: Request) -> Python | None:
+    """The served Python if it is the project's own, less its wheels: under `pixi run` nothing lends their headers."""
+    python, project = host.python, request.project
+    is_own = python and project and python.prefix.startswith(f"{project.root}/")
+    return replace(python, wheels=()) if python and is_own else None
 
 
 def _toolchains(context: Context, names_channels: bool) -> list[Recipe]:
