@@ -32,6 +32,7 @@ _ACTIONS = {
     **dict.fromkeys(
         (
             "conflicting-package-variants",
+            "extension-built-for-other-arch",
             "extension-built-without-cuda",
             "extension-missing-or-unloadable",
             "extension-torch-abi-mismatch",
