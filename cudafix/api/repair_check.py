@@ -8,6 +8,7 @@ from dataclasses import replace
 from cudafix.api.emit import write_script
 from cudafix.api.plan import Environment, Planned
 from cudafix.api.verify import diagnoser
+from cudafix.model.packages import PACKAGES
 from cudafix.model.record import record
 from cudafix.resolve.context import Context
 from cudafix.resolve.packages.verdicts import package_verdicts
@@ -52,5 +53,16 @@ def setback(before: Health, after: Health, changed: Collection[str]) -> str | No
                 return f"{reason}. To go ahead without it, uninstall it or name it in the setting packages.ignore"
         elif not (set(causes) < earlier or set(causes) == earlier == {_NOT_IMPORTED}):
             return reason
-    lost = sorted(before.ready & set(after.blocked))
-    return f"{lost[0]} became blocked: {after.blocked[lost[0]]}" if lost else None
+    for consumer in sorted(before.ready & set(after.blocked)):
+        return f"{consumer} became blocked: {after.blocked[consumer]}"
+    if _has_improved(before, after):
+        return None
+    still = [reason for causes in after.troubles.values() for reason in causes.values()]
+    return ": ".join(["it cured nothing", *still[:1]])
+
+
+def _has_improved(before: Health, after: Health) -> bool:
+    """Whether a package has fewer troubles, or a consumer is past what blocked it."""
+    has_fewer = any(set(after.troubles.get(name, ())) < set(causes) for name, causes in before.troubles.items())
+    is_past = any(after.blocked.get(name) != headline for name, headline in before.blocked.items() if name != PACKAGES)
+    return has_fewer or is_past

@@ -74,11 +74,6 @@ class Fix:
         """This fix, with another offered after the words of `joint`."""
         return Fix(self.text + joint + other.text, self.action, (*self.alternatives, other.action, *other.alternatives))
 
-    def then(self, other: Fix) -> Fix:
-        """Two commands as one, the second run only if the first succeeds."""
-        line = " && ".join(shlex.join(fix.action.argv) for fix in (self, other))
-        return Fix(line, Action(self.action.kind, ("sh", "-c", line)))
-
 
 SOURCE_THE_SCRIPT = Fix('source "$(cudafix emit)"', Action("script", ("cudafix", "emit")))
 FORCE_ARCH = Action("flag", ("cudafix", "emit", "--force-arch"), drops=("--force-arch",))

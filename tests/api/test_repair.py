@@ -16,7 +16,7 @@ from support.wheelhouse import House, Venv, snapshot
 pytestmark = pytest.mark.full
 
 TARGET = ("--for", "packages", "--driver", "580.65.06", "--gpu", "9.0")
-LOADING = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), {!r}), ctypes.RTLD_GLOBAL)\n"
+LOADING = "import os\nfrom ctypes import CDLL as load\nload(os.path.join(__path__[0], {!r}), os.RTLD_GLOBAL)\n"
 # The headers of a fat binary with one cubin for sm_90, whose content nothing here loads.
 FATBIN = struct.pack("<IHHQH2xIQ8xHHI32x", 0xBA55ED50, 1, 16, 9064, 2, 64, 9000, 8, 1, 90)
 KERNEL = f'__attribute__((section(".nv_fatbin"))) const unsigned char code[9080] = {{{str(list(FATBIN))[1:-1]}}};'
@@ -169,6 +169,17 @@ def test_a_missing_library_gets_its_wheel(cli):
     lab.user_of("speech", "1.0", "libcudnn.so.8", "cudnnCreate")
     lab.venv.install("speech")
     assert lab.cures("cuda-library-not-found", "speech") == [("nvidia-cudnn-cu12", None, "8.9.7")]
+
+
+def test_a_library_that_cures_nothing_is_taken_back(cli):
+    lab = Lab(cli, "uv")
+    lab.nvidia("nvidia-cublas-cu12", "12.9.1", "libcublas.so.12", "cublasCreate")
+    lab.user_of("speech", "1.0", "libcublas.so.12", "cublasCreate")
+    lab.venv.install("speech")
+    with (lab.venv.site / "speech/__init__.py").open("a") as file:
+        file.write("raise RuntimeError('it never worked')")
+    before = lab.files()
+    assert "cured nothing" in lab.repair(status=1)["failure"] and lab.files() == before
 
 
 def test_a_cpu_torch_is_replaced_with_its_companion_by_the_nearest_that_the_index_has(cli):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from cudafix.data.libraries import is_cuda_library
+from cudafix.model.change import Change
 from cudafix.model.finding import Block, Finding, Objection, fault
 from cudafix.model.fix import Fix, whole_environment
 from cudafix.model.libraries import Library
@@ -15,6 +16,7 @@ from cudafix.model.versions import major, short, version
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
+from cudafix.resolve.repair.commands import package_fix
 from cudafix.resolve.rules import pathfinder, python_parts as parts
 from cudafix.resolve.rules.toolchain import driver_shortfall
 from cudafix.resolve.script.draft import Draft
@@ -26,6 +28,17 @@ def _builds(context: Context) -> dict[str, int]:
     """The installed CuPy wheels, each with its CUDA major."""
     found = (re.fullmatch(r"cupy-cuda(\d\d)\w", name) for name in (context.python.packages if context.python else ()))
     return {match[0]: int(match[1]) for match in found if match}
+
+
+def _only_the_fitting_build(context: Context) -> Fix:
+    """The fix that leaves one CuPy, whole: an installed one that suits the target, else the driver's."""
+    builds = _builds(context)
+    fitting = [name for name, cuda in builds.items() if not parts.major_objection(context, cuda)]
+    if not fitting:
+        return parts.pip_install(context, f"cupy-cuda{major(context.target.cuda or '12')}x", in_place_of=builds)
+    kept = max(fitting, key=builds.__getitem__)
+    others = tuple(name for name in builds if name != kept)
+    return package_fix(context.python, Change(others, restore=(f"{kept}=={parts.package_version(context, kept)}",)))
 
 
 def _cuda_major(context: Context) -> int | None:
@@ -94,12 +107,11 @@ class Cupy(Consumer):
         if not self.is_installed(context):
             yield parts.not_installed(context, self.name)
         elif len(builds) > 1:
-            fix = Fix.by_user(f"{parts.pip(context, 'uninstall', *builds).text}, then install one of them")
+            fix = _only_the_fitting_build(context)
             yield Block.of("mixed-cuda-major-wheels", f"{' and '.join(builds)} have overwritten each other", fix)
         elif cuda and (shortfall := driver_shortfall(context, str(cuda))):
-            fix = parts.pip(context, "install", f"cupy-cuda{major(context.target.cuda or '12')}x")
             headline = f"this CuPy is for CUDA {cuda}, which {shortfall}"
-            yield Block.of("driver-too-old", headline, Fix.by_user(f"uninstall it, then {fix.text}"))
+            yield Block.of("driver-too-old", headline, _only_the_fitting_build(context))
         elif _choose(context, None) is None:
             yield _no_nvrtc(context)
 
@@ -153,8 +165,8 @@ def _no_nvrtc(context: Context) -> Block:
     )
     fix = whole_environment("cupy")
     if cuda and _builds(context):
-        fix = parts.pip(
-            context, "install", *(f"{parts.wheel_name(one, cuda)}=={cuda}.*" for one in ("cuda-nvrtc", "cuda-runtime"))
+        fix = parts.pip_install(
+            context, *(f"{parts.wheel_name(one, cuda)}=={cuda}.*" for one in ("cuda-nvrtc", "cuda-runtime"))
         )
     if own and against:
         is_wheel = own.folder in (folder.path for folder in parts.wheel_folders(context))
@@ -162,7 +174,7 @@ def _no_nvrtc(context: Context) -> Block:
             fix = pathfinder.LEAVE_CONDA.or_else(", or ", fix)
         elif is_wheel and not _is_its_major(context, parts.cuda_of(own)):
             # Another package, most often torch, needs that wheel, and one of the right major would not outrank it.
-            older = parts.pip(context, "install", *(f"{name}<{_FIRST_WITH_PATHFINDER}" for name in _builds(context)))
+            older = parts.pip_install(context, *(f"{name}<{_FIRST_WITH_PATHFINDER}" for name in _builds(context)))
             fix = older.noting("that CuPy loads the nvrtc of its own major") if _builds(context) else fix
         proof = (f"{own.path}   {short(parts.cuda_of(own))}: {against.reason}",)
         return Block.of(

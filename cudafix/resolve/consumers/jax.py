@@ -84,7 +84,7 @@ class Jax(Consumer):
             )
         elif majors and (lacking := jax_libraries.incurable(context, majors[0])):
             headline = "JAX would run on the CPU, as a library that it loads is absent or too old"
-            fix = parts.pip(context, "install", _with_its_libraries(context, majors[0]))
+            fix = parts.pip_install(context, _with_its_libraries(context, majors[0]))
             yield Block.of("cuda-library-not-found", headline, fix, tuple(lacking.values()))
 
     def toolkit_objections(self, context: Context, toolkit: Toolkit) -> Iterator[Objection]:
@@ -142,5 +142,4 @@ def _install(context: Context) -> Fix:
     if cuda is None:
         return Fix.by_user("a newer driver is needed for any current JAX")
     plugins = [f"jax-cuda{old}-{part}" for old in _majors(context) for part in ("plugin", "pjrt")]
-    install = parts.pip(context, "install", f"jax[cuda{cuda}]")
-    return parts.pip(context, "uninstall", *plugins).then(install) if plugins else install
+    return parts.pip_install(context, f"jax[cuda{cuda}]", in_place_of=plugins)

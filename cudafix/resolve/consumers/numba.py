@@ -136,7 +136,7 @@ class Numba(Consumer):
         bindings = _bindings(context)
         if bindings and (against := parts.major_objection(context, major(bindings))):
             cuda = parts.newest_fitting_major(context)
-            fix = parts.pip(context, "install", f"numba-cuda[cu{cuda}]" if cuda else f"numba-cuda<{_CUDA_13}")
+            fix = parts.pip_install(context, f"numba-cuda[cu{cuda}]" if cuda else f"numba-cuda<{_CUDA_13}")
             yield Block.of(against.cause, f"numba-cuda runs on cuda-bindings {bindings}, which {against.reason}", fix)
         nvvm = _own_nvvm(context)
         if nvvm and nvvm.version and (against := _nvvm_objection(context, nvvm.version, None)):
@@ -230,7 +230,7 @@ class Numba(Consumer):
                 wheel = f"{parts.wheel_name('cuda-nvrtc', toolkit.version)}=={short(toolkit.version)}.*"
                 lent = _library(context, toolkit, "libnvrtc")
                 found = fault("nvrtc-not-found", message, "warning")
-                yield found if lent else found.with_fix(parts.pip(context, "install", wheel))
+                yield found if lent else found.with_fix(parts.pip_install(context, wheel))
 
 
 class _SelfSufficientNumba(Numba):
@@ -266,10 +266,10 @@ def _replacement(context: Context, nvvm: Library) -> Fix:
         )
         return Fix.command("user", "conda", "install", "-p", context.python.prefix, "-c", "conda-forge", *packages)
     components = ("cuda-nvcc" if major(cuda) < 13 else "nvvm", "cuda-nvrtc")
-    install = parts.pip(context, "install", *(f"{parts.wheel_name(one, cuda)}=={cuda}.*" for one in components))
+    wheels = (f"{parts.wheel_name(component, cuda)}=={cuda}.*" for component in components)
     # From CUDA 13 on the wheel has another name, so installing the older one would not replace it.
     other_major = nvvm.version and major(nvvm.version) >= 13 > major(cuda)
-    return parts.pip(context, "uninstall", "nvidia-nvvm").then(install) if other_major else install
+    return parts.pip_install(context, *wheels, in_place_of=["nvidia-nvvm"] if other_major else [])
 
 
 def _way_round(context: Context, name: str, library: Library) -> Fix:
@@ -279,4 +279,4 @@ def _way_round(context: Context, name: str, library: Library) -> Fix:
     if library.folder in (folder.path for folder in parts.wheel_folders(context)):
         return Fix.by_user(f"give Numba a venv without that {name} wheel").or_else(", or ", whole_environment("numba"))
     cuda = parts.newest_fitting_major(context)
-    return parts.pip(context, "install", f"numba-cuda[cu{cuda}]") if cuda else whole_environment("numba")
+    return parts.pip_install(context, f"numba-cuda[cu{cuda}]") if cuda else whole_environment("numba")

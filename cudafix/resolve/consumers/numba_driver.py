@@ -30,8 +30,8 @@ def _has_binding(context: Context) -> bool:
 
 def crash_obstacle(context: Context) -> Iterator[Block]:
     if would_crash(context) and not _has_binding(context):
-        fix = parts.pip(context, "install", f"numba>={_FIXED}")
-        other = parts.pip(context, "install", "cuda-python<13").noting("the script then has Numba use it")
+        fix = parts.pip_install(context, f"numba>={_FIXED}")
+        other = parts.pip_install(context, "cuda-python<13").noting("the script then has Numba use it")
         proof = (f"This is Numba {parts.package_version(context, 'numba')}, without numba-cuda.",)
         yield Block.of("numba-too-old-for-driver", _CRASHES, fix.or_else(", or ", other), proof)
 

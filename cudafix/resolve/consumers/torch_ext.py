@@ -22,7 +22,7 @@ from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import torch_accepts
 from cudafix.resolve.rules.lending import include_folders, missing_headers
-from cudafix.resolve.rules.python_parts import missing_python_headers, pip
+from cudafix.resolve.rules.python_parts import missing_python_headers, pip_install
 from cudafix.resolve.script.draft import Draft
 
 _ALWAYS_ON_PATH = ("/usr/bin", "/bin")
@@ -55,9 +55,9 @@ class TorchExtensions(Consumer):
         yield from missing_python_headers(context)
         if python and python.lacks_setuptools:
             headline = "setuptools is not installed, and torch's extension builder imports it"
-            yield Block.of("package-dependency-missing", headline, pip(context, "install", "setuptools"))
+            yield Block.of("package-dependency-missing", headline, pip_install(context, "setuptools"))
         if python and _ninja(context) is None:
-            fix = replace(pip(context, "install", "ninja"), alternatives=(APPLY_PIXI.action,))
+            fix = replace(pip_install(context, "ninja"), alternatives=(APPLY_PIXI.action,))
             yield Block.of("ninja-missing", "ninja is not installed, and torch builds with it", fix)
 
     def requirements(self, context: Context) -> tuple[str, ...]:

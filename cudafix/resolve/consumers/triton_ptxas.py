@@ -13,7 +13,7 @@ from cudafix.model.record import record
 from cudafix.model.toolchain import Ptxas
 from cudafix.model.versions import release, short, version
 from cudafix.resolve.context import Context
-from cudafix.resolve.rules.python_parts import pip, wheel_name
+from cudafix.resolve.rules.python_parts import pip_install, wheel_name
 from cudafix.resolve.rules.toolchain import driver_shortfall
 from cudafix.resolve.script.draft import Draft
 
@@ -91,7 +91,7 @@ def _fix(context: Context, traits: TritonTraits, slot: _Slot) -> Fix:
     for row in reversed(context.tables.releases):
         imagined = Ptxas("", row.cuda, tuple(row.gpu_codes.split()))
         if slot.variable and row.has_toolkit and not _objection(context, traits, slot, imagined):
-            return pip(context, "install", f"{wheel_name('cuda-nvcc', row.cuda)}=={row.cuda}.*")
+            return pip_install(context, f"{wheel_name('cuda-nvcc', row.cuda)}=={row.cuda}.*")
     return whole_environment("triton").noting("another Triton release")
 
 

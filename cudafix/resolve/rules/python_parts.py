@@ -42,10 +42,9 @@ def unseen_python_headers(context: Context, compiler: Compiler) -> dict[str, str
     return {name: path for name, path in wanted.items() if not (name == "crypt.h" and compiler.own_crypt_header)}
 
 
-def pip(context: Context, action: str, *requirements: str) -> Fix:
-    """The fix that runs pip in the served Python."""
-    change = Change(install=requirements) if action == "install" else Change(remove=requirements)
-    return package_fix(context.python, change)
+def pip_install(context: Context, *requirements: str, in_place_of: Iterable[str] = ()) -> Fix:
+    """The fix that installs these in the served Python, after removing the packages that they are in place of."""
+    return package_fix(context.python, Change(remove=tuple(in_place_of), install=requirements))
 
 
 def wheel_name(component: str, cuda: str) -> str:
