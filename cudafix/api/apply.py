@@ -17,6 +17,7 @@ from cudafix.inputs.options import Options, RepairOptions, as_typed
 from cudafix.model.change import Repair
 from cudafix.model.errors import EXIT_BLOCKED, EXIT_FAILED, EXIT_OK, InputError
 from cudafix.model.finding import Block
+from cudafix.model.installation import Tried
 from cudafix.model.json_records import SCHEMA, to_json
 from cudafix.model.packages import PACKAGES
 from cudafix.model.plan import Plan
@@ -30,6 +31,7 @@ from cudafix.state.usage import note_proven
 from cudafix.verify import VerifyOptions
 
 if TYPE_CHECKING:
+    from cudafix.api.pixi_wishes import Wishes
     from cudafix.api.provision import Provided
 
 MAX_TOOLCHAINS = 3
@@ -62,10 +64,12 @@ class Applied:
     repair: Repair | None = None
     proven_on: tuple[str, ...] = ()
     """Under Slurm, the kinds of node on which the script passed."""
+    command: Tried | None = None
+    """How the user's own command fared, if the checks before it passed."""
 
     @property
     def exit_status(self) -> int:
-        if self.repair and self.repair.failure:
+        if (self.repair and self.repair.failure) or (self.command and self.command.failure):
             return EXIT_FAILED
         if self.report:
             return self.report.checks_status if self.report.checks else self.report.exit_status
@@ -91,6 +95,7 @@ class Applied:
             "script": self.script,
             "proven_on": list(self.proven_on),
             "ruled_out": [to_json(trial.outcome) for attempt in self.ruled_out if (trial := attempt.trial)],
+            "command": self.command and {"passed": self.command.failure is None, **self.command.to_json()},
             "repair": to_json(self.repair),
             "pixi": provided
             and {
@@ -111,19 +116,48 @@ def apply_fix(
     *,
     pixi: PixiOptions | None = None,
     repair: RepairOptions | None = None,
+    command: Sequence[str] = (),
     shell: str = "sh",
     env: Environment | None = None,
     say: Callable[[str], None] = lambda line: None,
 ) -> Applied:
-    """What `cudafix apply` does. `say` is given each line of progress."""
+    """What `cudafix apply` does. `command` is the last check, and `say` is given each line of progress."""
     reporter = Reporter(say)
     run = _Run(options or Options(), verify or VerifyOptions(deep=True), or_ours(env), reporter)
+    stops_early = (repair and repair.dry_run) or (pixi and (pixi.dry_run or pixi.save_channel or not pixi.install))
+    if command and (stops_early or run.options.submit or not command[0]):
+        raise InputError("a command needs a name, and a run that gets as far as the checks here and now")
     try:
-        return _repair_and_apply(run, pixi, repair, shell) if repair else _apply(run, pixi, shell)
+        applied = _repair_and_apply(run, pixi, repair, shell) if repair else _apply(run, pixi, shell)
     except NothingProbed as nothing:
         if not run.options.submit:
             raise
         return Applied(*before_any_probe(nothing, run.options, run.env))
+    return _with_command(run, applied, command, pixi, shell) if command and applied.script else applied
+
+
+def _with_command(run: _Run, applied: Applied, command: Sequence[str], pixi: PixiOptions | None, shell: str) -> Applied:
+    """The result once the user's command has been the last check. Only if that passes is there a script."""
+    from cudafix.api.adjusting import Adjuster
+    from cudafix.api.command import pass_command
+
+    checked = run.attempts[-1].planned
+    options = replace(run.options, python=checked.plan.python.executable) if checked.plan.python else run.options
+    with spared_by_clean(checked.request.home):
+        planned, tried = pass_command(command, checked, Adjuster(options, run.env, run.reporter, wishes_for(pixi)))
+    script = None if tried.failure else write_script(planned.plan, shell, env=run.env)
+    if script:
+        note_proven(planned.request.home, script)
+    return replace(applied, plan=planned.plan, script=script, command=tried)
+
+
+def wishes_for(pixi: PixiOptions | None) -> Wishes | None:
+    """Where and from what pixi may add the parts that a build turns out to lack."""
+    if pixi is None:
+        return None
+    from cudafix.api.pixi_wishes import read_wishes
+
+    return read_wishes(None if pixi.frameworks else pixi.folder, (), pixi.channels)
 
 
 def _repair_and_apply(run: _Run, pixi: PixiOptions | None, repair: RepairOptions, shell: str) -> Applied:
@@ -131,7 +165,7 @@ def _repair_and_apply(run: _Run, pixi: PixiOptions | None, repair: RepairOptions
 
     if pixi and pixi.frameworks:
         raise InputError("--with installs a new Python, so there is nothing to --repair", "Drop one of the two.")
-    repaired = repair_packages(run.plan, repair, run.env, run.reporter)
+    repaired = repair_packages(run.options, repair, wishes_for(pixi), run.env, run.reporter)
     run.options = with_broken_packages(run.options, run.plan().plan)
     is_declined = bool(repaired.steps) and not (repaired.applied or repair.dry_run)
     if repaired.failure or is_declined or (repair.dry_run and not (pixi and pixi.dry_run)):

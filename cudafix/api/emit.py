@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import re
+import shutil
 import warnings
 from collections.abc import Callable
 
@@ -11,6 +14,7 @@ from cudafix.inputs.options import Options
 from cudafix.model.environment import after_sourcing
 from cudafix.model.errors import CudafixError
 from cudafix.model.plan import Plan
+from cudafix.model.python import Python
 from cudafix.model.reporter import Reporter
 from cudafix.state.home import home_folder
 from cudafix.state.memory import note_kept_file
@@ -99,3 +103,12 @@ def _keep(home: str, path: str) -> None:
 
 def _reporter(say: Say | None) -> Reporter:
     return Reporter(say or (lambda line: warnings.warn(line, RuntimeWarning, stacklevel=2)))
+
+
+def foreign_program(command: str, python: Python, env: Environment) -> str | None:
+    """The path that a `python` or `pip` command would run, if that belongs to another environment than this one."""
+    if not re.fullmatch(r"(python|pip)[\d.]*", os.path.basename(command)):
+        return None
+    path = shutil.which(command, path=env.get("PATH", ""))
+    homes = {os.path.realpath(folder) for folder in (f"{python.prefix}/bin", os.path.dirname(python.executable))}
+    return path if path and os.path.realpath(os.path.dirname(path)) not in homes else None

@@ -18,7 +18,6 @@ from cudafix.model.cause import Cause, Cure, Explanation
 from cudafix.model.errors import InputError
 from cudafix.model.finding import Finding
 from cudafix.model.host import Host
-from cudafix.model.libraries import Need
 from cudafix.model.request import Request
 from cudafix.state.home import home_folder
 
@@ -118,7 +117,7 @@ def _planned_machine(planned: Planned) -> Machine:
         script_in_force=bool(plan.ready) and not plan.changes,
         in_force=_cure_in(request),
         flags=request.flags,
-        replan=lambda cure: resolve(host, with_cure(request, cure)),
+        replan=lambda cure: resolve(host, request.cured(cure)),
         tables=tables_for(request.settings),
     )
 
@@ -128,20 +127,6 @@ def _cure_in(request: Request) -> Cure:
     forced = request.adjustments
     force_arch = request.force_arch or forced.for_install
     return Cure(force_arch, libraries, forced.std, forced.includes, forced.jobs, request.toolkit, request.gcc)
-
-
-def with_cure(request: Request, cure: Cure) -> Request:
-    """The request as it would be with the cure's flags added."""
-    forced = request.adjustments
-    includes = (*forced.includes, *cure.includes)
-    return replace(
-        request,
-        adjustments=replace(forced, std=cure.std or forced.std, includes=includes, jobs=cure.jobs or forced.jobs),
-        force_arch=request.force_arch or cure.force_arch,
-        libraries=(*request.libraries, *map(Need, cure.libraries)),
-        toolkit=cure.toolkit or request.toolkit,
-        gcc=cure.gcc or request.gcc,
-    )
 
 
 def _scan(log: LogSource) -> Log:

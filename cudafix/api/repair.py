@@ -7,13 +7,18 @@ import shlex
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from cudafix.api.plan import Environment, Planned, or_ours
+from cudafix.api.install.session import Session
+from cudafix.api.pixi_wishes import Wishes
+from cudafix.api.plan import Environment, or_ours, plan_in_full
 from cudafix.api.repair_check import Health, health_of, setback
 from cudafix.api.repair_choice import Chooser, Resolved
+from cudafix.api.repair_rebuild import Rebuild, rebuilds_in, stage_rebuilds
 from cudafix.api.request import read_request
 from cudafix.data.frameworks import CONSUMER_NAMES
 from cudafix.inputs.options import Options, RepairOptions
+from cudafix.inputs.wanted import Wishlist
 from cudafix.install.wheels import transaction
 from cudafix.install.wheels.contents import Swap, swap_for
 from cudafix.install.wheels.installer import Installer, find_installer
@@ -35,8 +40,11 @@ class _Setback(CudafixError):
     """The packages are no better for the change, or worse."""
 
 
-def repair_packages(plan: Callable[[], Planned], wishes: RepairOptions, env: Environment, reporter: Reporter) -> Repair:
-    """Carry out the plan's `repair` fixes as one change. `plan` makes the plan anew from the files as they are."""
+def repair_packages(
+    options: Options, wishes: RepairOptions, pixi: Wishes | None, env: Environment, reporter: Reporter
+) -> Repair:
+    """Carry out the plan's `repair` fixes, and the rebuilds that its packages need, as one change."""
+    plan = partial(plan_in_full, options, env)
     planned = plan()
     python = planned.plan.python
     if python is None:
@@ -47,30 +55,33 @@ def repair_packages(plan: Callable[[], Planned], wishes: RepairOptions, env: Env
     with transaction.turn(planned.request.home, python.prefix, reporter) as turn:
         if turn.recovered or turn.waited:
             planned = plan()
-        if not planned.plan.repairs:
+        if not (planned.plan.repairs or any(rebuilds_in(planned))):
             return Repair()
         installer = find_installer(planned.plan.python or python, env, turn.scratch)
         reporter.say(f"Resolving with {python.installer}")
         resolved, unmet = Chooser(planned, installer, env, reporter).choose(planned.plan.repairs)
-        repair = Repair(
-            tuple(pip_commands(python, resolved.change)), resolved.steps, False, wishes.dry_run, tuple(unmet)
-        )
-        if not resolved.steps:
+        rebuilds = list(rebuilds_in(planned, {step.name for step in resolved.steps}))
+        commands = (*pip_commands(python, resolved.change), *(rebuild.command for rebuild in rebuilds))
+        steps = (*resolved.steps, *(rebuild.step for rebuild in rebuilds))
+        repair = Repair(commands, steps, dry_run=wishes.dry_run, unmet=tuple(unmet))
+        if not steps:
             return repair.failed("nothing was changed")
         for line in _preview(repair, python.prefix):
             reporter.say(line)
         if wishes.dry_run or not (wishes.yes or (wishes.confirm and wishes.confirm("Go ahead?"))):
             return repair
+        served = replace(options, python=python.executable)
+        session = Session(served, env, reporter, planned.request.home, installer, Wishlist(), pixi, no_binary=True)
         try:
-            swap = _fetch(installer, resolved, reporter)
+            repair, swap = _prepared(session, repair, resolved, rebuilds)
         except CudafixError as error:
             return repair.failed(f"nothing was changed: {error.message}")
         reporter.say("Importing the packages, before and after the change")
         checks = VerifyOptions()
         before = health_of(planned, checks, env)
         try:
-            with turn.swapped(swap, resolved.steps):
-                _check(before, health_of(plan(), checks, env), resolved)
+            with turn.swapped(swap, repair.steps):
+                _check(before, health_of(plan(), checks, env), repair.steps)
         except _Setback as error:
             return repair.failed(f"the change was taken back, as {error.message}")
     return repair.done()
@@ -83,8 +94,8 @@ def with_broken_packages(options: Options, plan: Plan) -> Options:
     return replace(options, consumers=(*filter(CONSUMER_NAMES.__contains__, plan.consumers), PACKAGES))
 
 
-def _check(before: Health, after: Health, resolved: Resolved) -> None:
-    if reason := setback(before, after, [step.name for step in resolved.steps]):
+def _check(before: Health, after: Health, steps: Sequence[Step]) -> None:
+    if reason := setback(before, after, [step.name for step in steps]):
         raise _Setback(reason)
 
 
@@ -108,20 +119,28 @@ def step_lines(steps: Sequence[Step]) -> Iterator[str]:
         yield f"  {step.verb:9}  {step.name:{width}}  {step.versions}{size}"
 
 
-def _fetch(installer: Installer, resolved: Resolved, reporter: Reporter) -> Swap:
-    """Unpack every wheel in the scratch folder, and work out the swap."""
+def _prepared(session: Session, repair: Repair, resolved: Resolved, rebuilds: Sequence[Rebuild]) -> tuple[Repair, Swap]:
+    """Fetch and build everything on the stage. Gives the repair less what did not build, and its swap."""
+    _fetch(session.installer, resolved, session.stage.root, session.reporter)
+    built, unbuilt = stage_rebuilds(session, rebuilds)
+    if not (resolved.steps or built):
+        raise CudafixError(unbuilt[0])
+    leaving = [step.name for step in resolved.steps if step.after is None]
+    swap = swap_for(session.python.prefix, session.installer.sites, session.stage.root, leaving)
+    return replace(repair, steps=(*resolved.steps, *built), unmet=(*repair.unmet, *unbuilt)), swap
+
+
+def _fetch(installer: Installer, resolved: Resolved, root: str, reporter: Reporter) -> None:
+    """Unpack every ready-made wheel below `root`."""
     needed = _DISK_PER_DOWNLOAD * sum(step.download or 0 for step in resolved.steps)
     if needed > (free := shutil.disk_usage(installer.scratch).free):
         raise CudafixError(f"it needs about {size_text(needed)} under CUDAFIX_HOME, where {size_text(free)} is free")
-    root = f"{installer.scratch}/root"
     if resolved.installs or resolved.restores:
         reporter.say("Fetching")
     if resolved.installs:
         installer.unpack([release.pin for release in resolved.installs], root)
     if resolved.restores:
         installer.unpack([release.pin for release in resolved.restores], root, fresh=True)
-    leaving = [step.name for step in resolved.steps if step.after is None]
-    return swap_for(installer.python.prefix, installer.sites, root, leaving)
 
 
 def undo_repair(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from cudafix.api.apply import Applied, PixiOptions, apply_fix
 from cudafix.api.cluster.queued import cancel_jobs
@@ -15,6 +15,7 @@ from cudafix.cli.output import print_json, reporter, show, tell
 from cudafix.cli.plan_text import block_lines, suggested, target_text
 from cudafix.cli.repair import confirm, repair_lines, run_undo
 from cudafix.cli.report_text import report_lines
+from cudafix.cli.tried_text import tried_lines
 from cudafix.cli.verify import RequireGpu, Timeout
 from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.emit.calling_shell import choose_shell
@@ -27,12 +28,14 @@ from cudafix.verify import VerifyOptions
 _WITH = f"Install a new Python with one of {', '.join(FRAMEWORKS)}, as in torch==2.10. Repeatable."
 _SAVE = "Save the packages and pixi in DIR, for --channel on a machine with no network, and install nothing."
 _SUBMIT = "With --slurm: leave the jobs in the queue and return. The same command collects them later."
+_COMMAND = "A build or a short script of yours, as the last check. It may be run several times."
 _LIGHT = "Leave torch's headers out of the test build: seconds, not minutes, and it proves less."
 
 
 @takes_options()
 def apply(
     options: Options,
+    command: Annotated[list[str] | None, Argument(metavar="[-- COMMAND...]", help=_COMMAND)] = None,
     pixi: Annotated[bool, Option("--pixi", help="First install a toolchain that fits, with pixi.")] = False,
     folder: Annotated[str | None, Option("--dir", metavar="DIR", help="Where pixi's manifest is, or goes.")] = None,
     frameworks: Annotated[list[str] | None, Option("--with", metavar="NAME", help=_WITH)] = None,
@@ -79,7 +82,15 @@ def apply(
     dialect = choose_shell(shell)
     mend = RepairOptions(yes=yes, dry_run=dry_run, confirm=confirm) if repair else None
     how = VerifyOptions(deep=not light, require_gpu=require_gpu, timeout=timeout, progress=reporter.check)
-    applied = apply_fix(options, how, pixi=install if pixi else None, repair=mend, shell=dialect, say=reporter.say)
+    applied = apply_fix(
+        options,
+        how,
+        pixi=install if pixi else None,
+        repair=mend,
+        command=command or (),
+        shell=dialect,
+        say=reporter.say,
+    )
     if as_json:
         print_json(applied.to_json())
     elif dry_run and applied.provided:
@@ -134,7 +145,11 @@ def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
     if provided and provided.recipe.frameworks and plan.python:
         yield f"Python  {plan.python.executable}; give it to later cudafix commands as --python"
     yield from ("", *report_lines(applied.report, plan))
-    if applied.ruled_out and not applied.script:
+    if tried := applied.command:
+        runs = f"{tried.attempts} runs" if tried.attempts != 1 else "1 run"
+        yield from ("", f"Your command {'failed' if tried.failure else 'passed'}, after {runs}.")
+        yield from (f"  {line}".rstrip() for line in tried_lines(tried))
+    elif applied.ruled_out and not applied.script:
         yield from ("", "Ruled out", *(f"  {attempt.label}" for attempt in applied.ruled_out))
         if not provided:
             yield from ("", f"To install another set:  {suggested(APPLY_PIXI, options)}")

@@ -7,10 +7,10 @@ from typing import Annotated
 
 from typer import Argument
 
-from cudafix.api.emit import planned_environment
+from cudafix.api.emit import foreign_program, planned_environment
 from cudafix.cli.emit import lenient_plan
 from cudafix.cli.flags import takes_options
-from cudafix.cli.output import tell
+from cudafix.cli.output import reporter, tell
 from cudafix.inputs.options import Options
 from cudafix.model.errors import InputError
 
@@ -22,7 +22,10 @@ def run(options: Options, command: Annotated[list[str], Argument(metavar="-- COM
     """Run a command in the planned environment."""
     if not command[0]:
         raise InputError("the command to run is empty")
-    env = planned_environment(lenient_plan(options))
+    plan = lenient_plan(options)
+    env = planned_environment(plan)
+    if options.python and plan.python and (other := foreign_program(command[0], plan.python, env)):
+        reporter.warn(f"{other} belongs to another environment than {plan.python.executable}, which this plan is for")
     # Python ignores these two, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""The wheels that `install` built, each named by all that it depends on, and the source of each installed one."""
+"""The wheels that `install` built, each named by all that it depends on, and what each took."""
 
 from __future__ import annotations
 
@@ -29,11 +29,7 @@ class WheelKey:
 
 
 @record
-class Build:
-    """How a kept wheel came to be."""
-
-    source: str
-    """What `install` was given."""
+class _Build:
     adjustments: tuple[Adjustment, ...] = ()
 
 
@@ -59,10 +55,11 @@ def keep_wheel(wheel: str, folder: str, key: WheelKey | None = None) -> str:
     return path
 
 
-def note_build(home: str, wheel: str, build: Build) -> None:
+def note_adjustments(home: str, wheel: str, adjustments: tuple[Adjustment, ...]) -> None:
     with contextlib.suppress(CudafixError):
-        stored.save(stored.record_path(home, BUILDS, os.path.basename(wheel)), build)
+        stored.save(stored.record_path(home, BUILDS, os.path.basename(wheel)), _Build(adjustments))
 
 
-def build_of(home: str, wheel: str) -> Build | None:
-    return stored.load(Build, stored.record_path(home, BUILDS, os.path.basename(wheel)))
+def adjustments_for(home: str, wheel: str) -> tuple[Adjustment, ...]:
+    """What the build of a wheel took; nothing if it was built elsewhere."""
+    return (stored.load(_Build, stored.record_path(home, BUILDS, os.path.basename(wheel))) or _Build()).adjustments

@@ -27,7 +27,7 @@ def run_watched(
         return Result(None, failure=f"{command[0]} cannot be run ({error.strerror})")
     assert process.stdout is not None
     try:
-        with writing(log), open(log, "ab") as kept:
+        with writing(log), open(log, "ab", buffering=0) as kept:
             for line in process.stdout:
                 kept.write(line)
                 on_line(line.decode(errors="replace").rstrip())

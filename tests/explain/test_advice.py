@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cudafix import explain_text
-from cudafix.api.explain import explain_planned, with_cure
+from cudafix.api.explain import explain_planned
 from cudafix.api.plan import Planned
 from cudafix.model.packages import Distribution
 from cudafix.model.request import Request
@@ -45,7 +45,7 @@ def test_a_builds_error_gets_the_flags_that_cure_it_once(log, flags):
         ("cudafix", "emit", *flags.split(), "--python", "/v/python"),
     )
     assert first.fix.startswith(f'source "$(cudafix emit {flags} --python /v/python)"')
-    assert explain_planned(log, planned(with_cure(request, first.cure)))[0].cure != first.cure
+    assert explain_planned(log, planned(request.cured(first.cure)))[0].cure != first.cure
 
 
 def test_a_toolkit_too_old_for_the_targets_own_gpu_is_not_cured_by_forcing():

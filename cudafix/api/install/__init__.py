@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from cudafix.api.apply import PixiOptions, wishes_for
 from cudafix.api.install.finishing import Confirm, finish
 from cudafix.api.install.gathering import Gatherer
 from cudafix.api.install.session import Session
-from cudafix.api.pixi_wishes import read_wishes
 from cudafix.api.plan import Environment, or_ours, plan_in_full
 from cudafix.inputs.options import Options, absolute, as_typed
 from cudafix.inputs.wanted import read_wishlist
@@ -23,9 +22,6 @@ from cudafix.model.reporter import Reporter
 from cudafix.resolve.project.way_out import way_out
 from cudafix.state.running import spared_by_clean
 from cudafix.system.files import make_folder, writing
-
-if TYPE_CHECKING:
-    from cudafix.api.apply import PixiOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +54,7 @@ def install_packages(
     options, install, reporter = options or Options(), install or InstallOptions(), Reporter(say)
     named = [what] if isinstance(what, str | os.PathLike) else what
     wishlist = read_wishlist([os.fspath(text) for text in named], install.requirements, install.editable)
-    wishes = read_wishes(pixi.folder, (), pixi.channels) if pixi else None
+    wishes = wishes_for(pixi)
     wheel_dir = _wheel_dir(install.wheel_dir)
     if wheel_dir:
         wishlist.index_options.append(("--find-links", wheel_dir))

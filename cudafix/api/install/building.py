@@ -16,6 +16,7 @@ from cudafix.api.plan import Planned
 from cudafix.data.builds import build_fact
 from cudafix.install.building.backend import Backend, BackendError
 from cudafix.install.building.key import wheel_key
+from cudafix.install.building.origin import note_origin, origin_of
 from cudafix.install.building.source import Source, copy_source, fetch_source, local_source, source_digest
 from cudafix.install.building.stage import Stage, WheelFile, applying
 from cudafix.install.wheels.installer import InstallerError
@@ -28,7 +29,7 @@ from cudafix.project import read_project
 from cudafix.resolve.project.steering import forced_builds
 from cudafix.state.home import WHEELS
 from cudafix.state.logs import new_log
-from cudafix.state.wheels import Build, WheelKey, build_of, find_wheel, keep_wheel, note_build
+from cudafix.state.wheels import WheelKey, adjustments_for, find_wheel, keep_wheel, note_adjustments
 from cudafix.system.files import make_folder, read_end
 from cudafix.verify.resources import usable_cpus, usable_gigabytes
 
@@ -119,9 +120,14 @@ class _Builder:
             wheel = WheelFile.read_if_whole(path)
             if wheel and self._stage(wheel, planned) is None:
                 session.reporter.say(f"Taking {path}")
-                before = build_of(session.home, path) or Build(self.wanted.origin)
-                note_build(session.home, path, replace(before, source=self.wanted.origin))
-                return Built(self.wanted, self.project, planned, wheel, Tried(0, before.adjustments), cached=True)
+                return Built(
+                    self.wanted,
+                    self.project,
+                    planned,
+                    wheel,
+                    Tried(0, adjustments_for(session.home, path)),
+                    cached=True,
+                )
         return None
 
     def _built(self, adjuster: Adjuster, planned: Planned, key: WheelKey | None) -> Built:
@@ -137,13 +143,14 @@ class _Builder:
         if failure := self._stage(wheel, planned):
             os.unlink(kept)
             return Built(self.wanted, self.project, planned, None, replace(tried, failure=failure))
-        note_build(session.home, kept, Build(self.wanted.origin, tried.adjustments))
+        note_adjustments(session.home, kept, tried.adjustments)
         return Built(self.wanted, self.project, planned, wheel, tried)
 
     def _stage(self, wheel: WheelFile, planned: Planned) -> Failure | None:
         """Put a wheel on the stage, unless its files show that it would not work."""
         session = self.session
         session.stage.add([wheel.path])
+        note_origin(session.stage.packages[wheel.name].metadata, origin_of(self.wanted, self.source, session.env))
         if self.wanted.editable:
             return None
         verdict = session.verdicts(planned).get(wheel.name)

@@ -67,6 +67,17 @@ class Installed:
         except (TypeError, ValueError):
             return {}
 
+    @property
+    def source(self) -> str | None:
+        """Where it was installed from, as pip would take that again; None for an index."""
+        origin = self.origin
+        address, repository = origin.get("url"), origin.get("vcs_info")
+        if address and isinstance(repository, dict):
+            address = f"{repository.get('vcs')}+{address}@{repository.get('commit_id')}"
+        if address and origin.get("subdirectory"):
+            address = f"{address}#subdirectory={origin['subdirectory']}"
+        return str(address) if address else None
+
     @cached_property
     def is_editable(self) -> bool:
         if self.metadata and self.metadata.endswith(".egg-info"):

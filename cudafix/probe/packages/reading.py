@@ -91,7 +91,7 @@ class _Environment:
             package.site,
             package.metadata,
             installer,
-            source=str(package.origin.get("url", "")) or None,
+            source=package.source,
             editable=package.is_editable,
             built_locally=not re.search(r"(?m)^Tag: .*(manylinux|any)", package.read("WHEEL")),
             requires=tuple(_requirements(package)),

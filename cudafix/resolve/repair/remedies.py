@@ -40,14 +40,10 @@ def remedy(context: Context, python: Python, package: Distribution, verdict: Pac
 
 def rebuild_fix(context: Context, package: Distribution) -> Fix:
     """The fix for a package that must be compiled anew for this torch and target."""
-    assert context.python is not None
     source = package.source if _is_from_source(package) else None
-    what = [source] if source else ["--no-binary", package.name, _pin(package).partition("+")[0]]
-    if package.editable:
-        what.insert(0, "--editable")
-    pip = (context.python.executable, "-m", "pip", "install", "--force-reinstall", "--no-deps")
-    command = Fix.command("user", *pip, "--no-build-isolation", "--no-cache-dir", *what)
-    return command.worded("source the script, then rebuild it: ")
+    what = ["--editable"] if package.editable else []
+    what.append(source or (package.site if package.editable else _pin(package).partition("+")[0]))
+    return Fix.command("install", "cudafix", "install", "--no-binary", "--no-deps", *what)
 
 
 def _goes_with_torch(context: Context, package: Distribution) -> bool:
