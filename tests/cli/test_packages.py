@@ -6,6 +6,7 @@ from support import real
 from support.cli import finding_ids
 from support.packages import Environment, verdicts
 
+pytestmark = pytest.mark.full
 OPENS_CUBLAS = "import ctypes\nctypes.CDLL('libcublas.so.12')\n"
 
 
@@ -76,7 +77,6 @@ def test_with_no_gpu_a_package_is_only_imported(cli, env):
     assert checked(cli.json("verify", *flags, "--require-gpu", status=1))["ops"] == "gpu-required"
 
 
-@pytest.mark.full
 def test_verify_fails_and_apply_still_gives_the_script(cli, env):
     env.install("ops", "1", {"ops/__init__.py": "", "ops/_C.so": env.library(sms=[80])})
     flags = ("--python", env.folder, "--driver", "580", "--gpu", "H100", "--toolkit", real.fixture("standard-13.0"))
@@ -91,7 +91,6 @@ def test_verify_fails_and_apply_still_gives_the_script(cli, env):
     assert last_lines[-1].startswith("source ")
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     "lost", ["nvidia/cudnn", "nvidia/cusparselt", "torch/lib/libtorch_cuda.so", "setuptools", None]
 )
@@ -107,7 +106,6 @@ def test_a_real_torch_is_blocked_just_when_it_cannot_be_imported(cli, env, lost)
     assert (plan["consumers"]["torch-ext"] == "ready", imports) == (lost is None, lost is None)
 
 
-@pytest.mark.full
 def test_the_real_frameworks_raise_no_alarm(cli):
     flags = ("--for", "packages", "--python", real.fixture("frameworks"), "--driver", "580", "--gpu", "H100")
     found = verdicts(cli.json("plan", "--check", *flags))

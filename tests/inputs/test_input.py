@@ -134,4 +134,4 @@ def test_the_api_takes_one_value_for_a_list_and_a_path_for_text(tmp_path):
 
 
 def test_a_python_too_old_to_serve_is_not_installed(cli):
-    assert "3.8 or newer" in cli("apply", "--pixi", "--dry-run", "--with", "python==3.7", status=2).stderr
+    assert "3.7 or newer" in cli("apply", "--pixi", "--dry-run", "--with", "python==3.6", status=2).stderr

@@ -15,6 +15,7 @@ from cudafix.api.request import read_request
 from cudafix.model.host import System
 from cudafix.probe.packages import reading, with_packages
 from cudafix.probe.python import probe_python
+
 from support import hosts
 from support.packages import NEW_SYMBOL, OLD_SYMBOL, Environment, verdicts
 

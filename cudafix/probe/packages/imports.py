@@ -23,7 +23,7 @@ class Imports:
     modules: set[str] = field(default_factory=set)
     """Full names, of its own modules and of others'."""
     loads_by_path: bool = False
-    """It loads some library itself, which may be one that its compiled code needs."""
+    """It seems to load the libraries of NVIDIA's wheels itself."""
 
     @property
     def top_level(self) -> set[str]:
@@ -40,7 +40,7 @@ def imports_of(package: Installed, modules: Iterable[str]) -> Imports:
         if source is None:
             continue
         text = read_or_empty(source)
-        found.loads_by_path |= any(sign in text for sign in _LOADS_BY_PATH)
+        found.loads_by_path |= "nvidia" in text and any(sign in text for sign in _LOADS_BY_PATH)
         parent = module if source.endswith("/__init__.py") else module.rpartition(".")[0]
         for name in _imported(text, parent):
             if name not in found.modules:

@@ -153,7 +153,7 @@ class Installed:
         return path.removeprefix(f"{root}/")
 
     def module_of(self, path: str) -> str | None:
-        """Returns the outermost package that holds a file of its own, or the module that the file is."""
+        """Returns the outermost package that holds a file of its own, or the top-level module that the file is."""
         relative = self.relative(path)
         *folders, name = relative.split("/")
         root = path.removesuffix(relative)
@@ -162,6 +162,8 @@ class Installed:
                 return None
             if self.watch.has(f"{root}{'/'.join(folders[:depth])}/__init__.py"):
                 return ".".join(folders[:depth])
+        if folders:
+            return ".".join(folders) if extension_name(relative) else None
         return extension_name(relative) if not name.startswith("lib") or ".cpython-" in name else None
 
 

@@ -18,6 +18,7 @@ from cudafix.model.binary import Linking
 from cudafix.model.libraries import DRIVER_LIBRARY
 from cudafix.model.packages import TORCH_LIBRARY
 from cudafix.model.python import Python
+from cudafix.probe.search_folders import search_folders
 from cudafix.state.package_cache import Watch
 
 T = TypeVar("T")
@@ -82,8 +83,7 @@ class Linker:
 
     def _own_folders(self, path: str) -> list[str]:
         linking, origin = self.linking(path), os.path.dirname(path)
-        entries = (re.sub(r"\$\{?ORIGIN\}?", lambda _: origin, entry) for entry in linking.runpath or linking.rpath)
-        return list(dict.fromkeys(map(os.path.realpath, filter(os.path.isabs, dict.fromkeys(entries)))))
+        return list(dict.fromkeys(map(os.path.realpath, search_folders(linking.runpath or linking.rpath, origin))))
 
     @cached_property
     def with_torch(self) -> dict[str, str]:

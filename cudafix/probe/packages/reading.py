@@ -59,9 +59,7 @@ class _Environment:
         return (self._describe(self.first[name]) for name in chosen)
 
     def _is_of_interest(self, package: Installed) -> bool:
-        if known(package.name).framework or damage.is_library_wheel(package):
-            return True
-        if known(package.name).names and package.binaries:
+        if known(package.name).names or damage.is_library_wheel(package):
             return True
         if any(touches_gpu(path, self.linker) for path in self._libraries(package)):
             return True
@@ -110,7 +108,7 @@ class _Environment:
         row, libraries = known(package.name), self._libraries(package)
         gpu_libraries = [path for path in libraries if touches_gpu(path, self.linker)]
         modules = _modules(package, gpu_libraries) or _modules(package, list(package.binaries))
-        if not modules and package.name == row.framework:
+        if not modules and package.name in row.names and package.name.isidentifier():
             modules = [package.name]
         imports = imports_of(package, modules)
         parts = PartReader(package, row, imports, self.linker, self.elsewhere).read(libraries)

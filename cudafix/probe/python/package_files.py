@@ -14,9 +14,12 @@ PACKAGE_NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
 # Only a top-level name goes to find_spec, which would import the parents of a dotted one.
 _QUESTION = """
 import os, re
-from importlib import metadata, util
+from importlib import util
 name, places = sys.argv[1], None
-for spelling in (name, name.replace("-", "_")):
+# Python 3.7 has no importlib.metadata, and finds a package only by the name that imports it.
+spellings = (name, name.replace("-", "_")) if sys.version_info >= (3, 8) else ()
+for spelling in spellings:
+    from importlib import metadata
     try:
         files = metadata.files(spelling) or []
     except metadata.PackageNotFoundError:
