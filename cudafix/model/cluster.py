@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import field
 from fnmatch import fnmatchcase
 
+from cudafix.model.libraries import LibraryCopy
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Nvcc, Toolkit
 
@@ -17,6 +18,7 @@ class ModuleFinds:
     compilers: tuple[Compiler, ...] = ()
     failures: dict[str, str] = field(default_factory=dict)
     """The modules that did not load, and why."""
+    libraries: tuple[LibraryCopy, ...] = ()
 
 
 @record

@@ -72,7 +72,7 @@ def probe(
             "nvccs": nvccs,
             "ptxas": with_toolkits_ptxas(ptxas, toolkits),
             "nvrtc": find_nvrtc(toolkits, served, loader),
-            "libraries": _with_module_libraries(copies, ()),
+            "libraries": _with_module_libraries(copies, behind.libraries),
         }
 
     parts: list[Callable[[], dict[str, Any]]] = [

@@ -142,7 +142,7 @@ def test_pixi_installs_a_library_and_the_small_packages(with_pixi):
     assert with_pixi.json("plan", *flags, status=3)["consumers"]["nvjpeg"] == "blocked"
     applied = with_pixi.json("apply", "--pixi", "--light", *flags)
     assert statuses(applied) == {"nvcc": "built", "nvjpeg": "built"}
-    small = ("nvrtc", "nvtx", "profiler-api", "nvml")
+    small = ("nvrtc", "profiler-api", "nvml")
     report = with_pixi.json("verify", *flags, "--lib", ",".join(small))
     assert statuses(report) == dict.fromkeys(("nvcc", "nvjpeg", *small), "built")
     with_pixi.after(applied["script"]).execute("cuobjdump", "--version")

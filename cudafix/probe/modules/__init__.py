@@ -11,9 +11,11 @@ from dataclasses import replace
 from cudafix.model import variables
 from cudafix.model.cluster import ModuleFinds
 from cudafix.model.environment import path_entries
+from cudafix.model.libraries import LibraryCopy
 from cudafix.model.reporter import SILENT, Reporter
 from cudafix.model.toolchain import Compiler, Nvcc, Toolkit
 from cudafix.probe.compilers import compilers_among
+from cudafix.probe.library_copies import Place, find_copies, named_prefixes
 from cudafix.probe.locations import pointed_at
 from cudafix.probe.modules.tool import find_module_tool
 from cudafix.probe.modules.walk import Loaded, Walk
@@ -58,7 +60,13 @@ def probe_modules(
     loads = sorted(walk.loaded, key=lambda load: len(path_entries(load.env, "LOADEDMODULES")))
     places = {path: load for load in reversed(loads) for path, _ in pointed_at(_given(load, walk.base))}
     toolkits, nvccs = _toolkits(places, walk.base, machine)
-    finds = ModuleFinds(toolkits, nvccs, _compilers(loads, walk.base, machine), walk.failures)
+    finds = ModuleFinds(
+        toolkits,
+        nvccs,
+        _compilers(loads, walk.base, machine),
+        walk.failures,
+        _libraries(loads, walk.base, toolkits, machine),
+    )
     added = (folder for load in loads for folder in _added(load, walk.base, "PATH"))
     keep_finds(home, key, finds, stamps_of([*places, *added, *_files_of(finds)]) | walk.stamps)
     return finds
@@ -81,6 +89,19 @@ def _toolkits(
     chains = {nvcc.toolkit: places[nvcc.path].chain for nvcc in nvccs}
     # A modulefile from `cudafix emit` gives a view, and the toolkit behind that has no module of its own.
     return tuple(replace(toolkit, modules=chains.get(toolkit.root, ())) for toolkit in toolkits), nvccs
+
+
+def _libraries(
+    loads: Sequence[Loaded], base: Mapping[str, str], toolkits: Sequence[Toolkit], machine: str
+) -> tuple[LibraryCopy, ...]:
+    """The libraries that the modules give apart from a toolkit."""
+    places = [
+        Place(prefix, "module", " ".join(load.chain))
+        for load in loads
+        for prefix, _ in named_prefixes(_given(load, base))
+        if not any(f"{os.path.realpath(prefix)}/".startswith(f"{toolkit.root}/") for toolkit in toolkits)
+    ]
+    return find_copies(places, machine)
 
 
 def _compilers(loads: Sequence[Loaded], base: Mapping[str, str], machine: str) -> tuple[Compiler, ...]:
@@ -135,5 +156,7 @@ def _files_of(finds: ModuleFinds) -> Iterator[str]:
     for toolkit in finds.toolkits:
         yield from (toolkit.root, toolkit.nvcc, *(listing.path for listing in (*toolkit.includes, *toolkit.libraries)))
         yield from filter(None, (toolkit.libdevice, toolkit.programs.get("ptxas"), toolkit.programs.get("cicc")))
+    for copy in finds.libraries:
+        yield from filter(None, (copy.include.path, copy.lib.path))
     for compiler in finds.compilers:
         yield from filter(None, (compiler.cc, compiler.cxx, *compiler.needed_programs, *compiler.needed_libraries))

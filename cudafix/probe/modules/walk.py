@@ -1,4 +1,4 @@
-"""Load each module whose name suggests a toolkit or gcc, and then those that it uncovers."""
+"""Load each module whose name suggests a toolkit, a CUDA library or gcc, and then those that it uncovers."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cudafix.data.frameworks import RECORDED_VARIABLES
+from cudafix.data.libraries import LIBRARIES
 from cudafix.model import variables
 from cudafix.model.environment import path_entries
 from cudafix.model.record import record
@@ -17,12 +18,15 @@ from cudafix.system.files import names_in
 from cudafix.system.stamps import Stamp, stamps_of
 
 _NOMINEE = re.compile(
-    r"(cuda(core|[-_]?toolkit)?|nvhpc(-[a-z-]+)?|(nvidia[-_])?hpc[-_]?sdk|gcc(core|-native|-toolset)?|gnu|devtoolset)"
+    r"(cuda(core|[-_]?toolkit)?|nvhpc(-[a-z-]+)?|(nvidia[-_])?hpc[-_]?sdk|gcc(core|-native|-toolset)?|gnu|devtoolset"
+    rf"|{'|'.join(name for name, row in LIBRARIES.items() if row.ships_with == 'nothing')})"
     r"([-_]?\d.*|\.lua)?",
     re.IGNORECASE,
 )
 # Only below these does a second word count: openmpi/gcc/4.1 is no compiler.
-_CATEGORY = re.compile(r"compilers?|dev(el)?|system|lang(uages)?|tool(s|chains?)|nvidia|libs?|apps|gpu|core", re.I)
+_CATEGORY = re.compile(
+    r"compilers?|dev(el)?|system|numlib|libraries|lang(uages)?|tool(s|chains?)|nvidia|libs?|apps|gpu|core", re.I
+)
 _RULE_FILES = (".modulerc", ".modulerc.lua", ".version")
 # Left in place, these would pass for something that a module gave, or hide that it gave it.
 _DROPPED = (*(name for name in RECORDED_VARIABLES if name != "PATH"), "BASH_ENV", "ENV")
