@@ -47,7 +47,8 @@ def _spare(context: Context, name: str, cuda: int) -> Listing | None:
     """A folder that the loader does not search, with a copy that would serve."""
     toolkits = [toolkit for toolkit in context.host.toolkits if major(toolkit.version) == cuda and not toolkit.view_of]
     toolkits.sort(key=lambda toolkit: release(toolkit.version), reverse=True)
-    for folder in (folder for toolkit in toolkits for folder in toolkit.libraries):
+    apart = (copy for copy in context.host.libraries if copy.name == name and major(copy.cuda or str(cuda)) == cuda)
+    for folder in [*(folder for toolkit in toolkits for folder in toolkit.libraries), *(copy.lib for copy in apart)]:
         copies = filter(None, map(folder.library, _sonames(context, name, cuda)))
         if any(not _is_too_old(context, name, copy) for copy in copies):
             return folder
