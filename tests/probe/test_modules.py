@@ -106,3 +106,18 @@ def test_settings_add_names_or_turn_modules_off(cli, tmp_path, system):
     assert found(user.with_env(CUDAFIX_SETTINGS=settings)) == {"12.4": ["gpu-stack/1"]}
     settings.write_text('modules = {names = ["gpu-stack"], enabled = false}')
     assert found(user.with_env(CUDAFIX_SETTINGS=settings)) == {}
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "MODULES_AVAIL_INDEPTH=0",
+        "MODULES_VERBOSITY=silent",
+        "MODULES_AVAIL_TERSE_OUTPUT=variant:key",
+        "LMOD_COLORIZE=force",
+    ],
+)
+def test_how_avail_is_set_to_print_hides_nothing(cli, tmp_path, system, setting):
+    write(tmp_path / "modules", "cuda/12.4", gives(real.fixture("conda-12.4")))
+    user = modules.user_of(cli, system, tmp_path / "modules").with_env(**dict([setting.split("=")]))
+    assert found(user) == {"12.4": ["cuda/12.4"]}

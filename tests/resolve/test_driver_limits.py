@@ -2,7 +2,6 @@
 
 import pytest
 
-from cudafix.data.tables import shipped_tables
 from cudafix.probe.driver.inventory import read_kernel
 
 from support import hosts, real
@@ -68,4 +67,4 @@ def test_a_jetson_s_release_is_not_taken_for_a_driver(tmp_path, release, expecte
     report.parent.mkdir(parents=True)
     first = f"NVRM version: NVIDIA UNIX Open Kernel Module for aarch64  {release}  Release Build"
     report.write_text(f"{first}\nGCC version:  gcc version 9.3.0 (Buildroot 2020.08)\n")
-    assert read_kernel(str(tmp_path), shipped_tables()).version == expected
+    assert read_kernel(str(tmp_path)).version == expected

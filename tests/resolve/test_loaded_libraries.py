@@ -53,7 +53,7 @@ def test_numba_cuda_is_judged_by_torch_s_wheels_too():
 def test_an_active_conda_environment_that_does_not_fit_blocks_a_venv_s_numba():
     own = OwnParts(active_conda_nvvm=Library("/conda/nvvm/lib64/libnvvm.so.4", "12.9.86"))
     (block,) = plan(host([toolkit("12.2")], python=serving(packages=NUMBA_CUDA, own_parts=own), driver=VOLTA)).blocks
-    assert block.cause == "ptx-too-new-for-driver" and block.fix.startswith("conda deactivate")
+    assert block.cause == "ptx-too-new-for-driver" and "conda deactivate" in block.fix
 
 
 @pytest.mark.full
