@@ -41,6 +41,9 @@ def check(job: Job) -> None:
 
     job.stage = "build"
     if not job.sizes:
+        if is_successor:
+            job.skipped = "numba-cuda-mlir compiles only where there is a GPU"
+            return
         ptx, _ = cuda.compile_ptx(forces, (float32[:, ::1], float32[:, ::1]), cc=divmod(job.sms[0], 10))
         job.tools["ptx"] = ptx.partition(".version")[2].split()[0]
         return

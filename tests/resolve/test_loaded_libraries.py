@@ -35,6 +35,13 @@ def test_cupy_14_is_judged_by_torch_s_nvrtc_of_another_major():
     assert older.ready == ["cupy"] and picked(older, "nvrtc").startswith("12.6")
 
 
+@pytest.mark.parametrize(("release", "status"), [("14.2.0", "ready"), ("14.3.0", "blocked")])
+def test_cupy_14_3_needs_the_cuda_bindings_of_its_major(release, status):
+    machine = with_cupy(release, CU12)
+    served = replace(machine.python, packages=machine.python.packages | {"cuda-bindings": "13.5.1"})
+    assert plan(replace(machine, python=served), consumers=("cupy",)).consumers == {"cupy": status}
+
+
 @pytest.mark.parametrize(("wheels", "status"), [((), "blocked"), (CU12, "ready")])
 def test_only_a_wheel_outranks_a_higher_major_that_the_loader_finds(wheels, status):
     cached = [Library("/usr/local/cuda/lib64/libnvrtc.so.13", "13.0.88")]

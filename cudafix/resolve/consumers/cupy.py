@@ -12,7 +12,7 @@ from cudafix.model.fix import Fix, whole_environment
 from cudafix.model.libraries import Library
 from cudafix.model.plan import Pick
 from cudafix.model.toolchain import Toolkit
-from cudafix.model.versions import major, short, version
+from cudafix.model.versions import major, release, short, version
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
@@ -21,7 +21,7 @@ from cudafix.resolve.rules import pathfinder, python_parts as parts
 from cudafix.resolve.rules.toolchain import driver_shortfall
 from cudafix.resolve.script.draft import Draft
 
-_FIRST_WITH_PATHFINDER = 14
+_FIRST_WITH_PATHFINDER, _FIRST_ON_BINDINGS = 14, "14.3"
 
 
 def _builds(context: Context) -> dict[str, int]:
@@ -114,6 +114,9 @@ class Cupy(Consumer):
             yield Block.of("driver-too-old", headline, _only_the_fitting_build(context))
         elif _choose(context, None) is None:
             yield _no_nvrtc(context)
+        elif bindings := _other_majors_bindings(context):
+            headline = f"this CuPy is for CUDA {cuda}, and cannot be imported beside cuda-bindings {bindings}"
+            yield Block.of("mixed-cuda-major-wheels", headline, _older_cupy(context))
 
     def toolkit_objections(self, context: Context, toolkit: Toolkit) -> Iterator[Objection]:
         if not (_has_own_headers(context) or _is_its_major(context, toolkit.version)):
@@ -155,6 +158,18 @@ class _CupyOnToolkit(Cupy):
     needs_toolkit = True
 
 
+def _other_majors_bindings(context: Context) -> str | None:
+    """The version of cuda-bindings, if CuPy's wheel was compiled against those of another major."""
+    installed, bindings = (parts.package_version(context, *names) for names in (_builds(context), ["cuda-bindings"]))
+    is_compiled_against = installed and release(installed) >= release(_FIRST_ON_BINDINGS)
+    return bindings if is_compiled_against and bindings and not _is_its_major(context, bindings) else None
+
+
+def _older_cupy(context: Context) -> Fix:
+    older = parts.pip_install(context, *(f"{name}<{_FIRST_WITH_PATHFINDER}" for name in _builds(context)))
+    return older.noting("that CuPy loads only libraries of its own major")
+
+
 def _no_nvrtc(context: Context) -> Block:
     own = _own_nvrtc(context)
     against = own and _objection(context, own)
@@ -174,8 +189,7 @@ def _no_nvrtc(context: Context) -> Block:
             fix = pathfinder.LEAVE_CONDA.or_else(", or ", fix)
         elif is_wheel and not _is_its_major(context, parts.cuda_of(own)):
             # Another package, most often torch, needs that wheel, and one of the right major would not outrank it.
-            older = parts.pip_install(context, *(f"{name}<{_FIRST_WITH_PATHFINDER}" for name in _builds(context)))
-            fix = older.noting("that CuPy loads the nvrtc of its own major") if _builds(context) else fix
+            fix = _older_cupy(context) if _builds(context) else fix
         proof = (f"{own.path}   {short(parts.cuda_of(own))}: {against.reason}",)
         return Block.of(
             against.cause, "the nvrtc that CuPy loads outranks every variable, and does not fit", fix, proof
