@@ -10,30 +10,10 @@ import pytest
 
 from support import modules, real, slurm
 from support.cli import finding_ids
+from support.slurm import batch
 
 pytestmark = pytest.mark.full
 KERNEL = "__global__ void kernel() {}\nint main() {}\n"
-
-
-@pytest.fixture(scope="module")
-def cluster(fake_driver_library):
-    with slurm.running(fake_driver_library) as started:
-        yield started
-
-
-@pytest.fixture
-def user(cli, cluster, tmp_path):
-    toolkits = real.gather(tmp_path / "toolkits", "conda-12.4", "conda-13.0")
-    yield cli.with_env(SLURM_CONF=cluster.conf, CUDAFIX_SEARCH_PATH=toolkits)
-    cluster.settle()
-
-
-def batch(user, partition, *lines, flags=()):
-    job, log = user.folder / "job.sh", user.folder / "job.log"
-    job.write_text("\n".join(["#!/bin/sh", "set -e", *lines, ""]))
-    done = user.execute("sbatch", "--wait", "-p", partition, "-o", log, *flags, job, status=None)
-    assert done.returncode == 0, done.stderr + log.read_text()
-    return log.read_text()
 
 
 def table(report):
@@ -98,8 +78,8 @@ def test_a_bad_partition_or_srun_argument_is_named(user):
 @pytest.mark.parametrize(
     ("node", "settings", "reason"),
     [
-        ("h1", ["State=DOWN"], "the partition is down"),
-        ("h1", ["MinNodes=2"], "Slurm would never start the job"),
+        ("b1", ["State=DOWN"], "the partition is down"),
+        ("b1", ["MinNodes=2"], "Slurm would never start the job"),
         ("e1", [], "the job saw no GPU"),
     ],
 )

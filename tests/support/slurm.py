@@ -22,6 +22,18 @@ NODES = {
     "e1": ("gpu:1", "", None, None, None),
 }
 PARTITIONS = {"cpu": "c1", "cpu2": "c2", "v100": "v1", "h100": "h1"}
+# It notes each job that is taken, and leaves the site's rule to a file that a test can change.
+JOB_SUBMIT = """
+function slurm_job_submit(job, partitions, uid)
+    local refusal = loadfile("FOLDER/rule.lua")(job)
+    if refusal then slurm.log_user(refusal); return slurm.ERROR end
+    local log = io.open("FOLDER/submitted", "a")
+    log:write(string.format("%s %s %s\\n", job.name or "-", job.partition or "-", job.account or "-"))
+    log:close()
+    return slurm.SUCCESS
+end
+function slurm_job_modify(job, record, partitions, uid) return slurm.SUCCESS end
+"""
 
 
 def wait_for(condition, what, seconds=60):
@@ -48,6 +60,23 @@ class Cluster:
 
     def queue(self):
         return self("squeue", "--noheader", "--all", "--format=%j").split()
+
+    def submitted(self, purpose=""):
+        """The partition and account of each of cudafix's jobs since `forget_jobs`."""
+        rows = (line.split() for line in (self.folder / "submitted").read_text().splitlines())
+        return sorted(tuple(row[1:]) for row in rows if row[0].startswith(f"cudafix-{purpose}"))
+
+    def forget_jobs(self):
+        (self.folder / "submitted").write_text("")
+
+    @contextlib.contextmanager
+    def rule(self, lua):
+        """A submit rule of the site's. The code has `job`, and refuses it by returning the site's words."""
+        (self.folder / "rule.lua").write_text(f"local job = ...\n{lua}")
+        try:
+            yield
+        finally:
+            (self.folder / "rule.lua").write_text("")
 
     @contextlib.contextmanager
     def partition(self, name, nodes, *more):
@@ -78,7 +107,7 @@ class Cluster:
 
     def settle(self):
         """A job that has ended stays in the queue for a moment, as completing."""
-        wait_for(lambda: not self.queue(), "an empty queue", 20)
+        wait_for(lambda: not self.queue(), "an empty queue")
 
     def start(self, driver_library):
         folder = self.folder
@@ -121,13 +150,16 @@ class Cluster:
             daemon.wait()
 
     def _configure(self, driver_library):
-        folder, (controller, *ports) = self.folder, free_ports(1 + len(NODES))
+        folder, (controller, asleep, *ports) = self.folder, free_ports(2 + len(NODES))
         (folder / "state").mkdir()
         drivers = f"{folder}/driver-$SLURMD_NODENAME"
         real.write_program(
             folder / "prolog",
             f'[ -d {drivers} ] && echo "export LD_LIBRARY_PATH={drivers}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"; :',
         )
+        (folder / "job_submit.lua").write_text(JOB_SUBMIT.replace("FOLDER", str(folder)))
+        (folder / "rule.lua").touch()
+        real.write_program(folder / "resume", f"touch {folder}/woken")
         lines = [
             "ClusterName=test",
             "SlurmctldHost=localhost(127.0.0.1)",
@@ -147,6 +179,14 @@ class Cluster:
             "MailProg=/bin/true",
             "MpiDefault=none",
             "GresTypes=gpu",
+            "JobSubmitPlugins=lua",
+            "SchedulerParameters=batch_sched_delay=0,sched_interval=1",
+            # z1 is powered down, and never boots.
+            f"ResumeProgram={folder}/resume",
+            "SuspendProgram=/bin/true",
+            "SuspendTime=86400",
+            "PrivateData=cloud",
+            f"NodeName=z1 NodeHostname=localhost NodeAddr=127.0.0.1 Port={asleep} Gres=gpu:a100:1 State=CLOUD",
         ]
         devices = []
         for port, (node, (gres, features, driver, capability, gpu)) in zip(ports, NODES.items(), strict=True):
@@ -161,6 +201,22 @@ class Cluster:
         lines += (f"PartitionName={name} Nodes={nodes} MaxTime=30" for name, nodes in PARTITIONS.items())
         self.conf.write_text("\n".join(lines) + "\n")
         (folder / "gres.conf").write_text("\n".join(devices) + "\n")
+
+
+def batch(user, partition, *lines, flags=()):
+    """Run these lines as a job under sh, and return what it printed."""
+    job, log = user.folder / "job.sh", user.folder / "job.log"
+    job.write_text("\n".join(["#!/bin/sh", "set -e", *lines, ""]))
+    done = user.execute("sbatch", "--wait", "-p", partition, "-o", log, *flags, job, status=None)
+    assert done.returncode == 0, done.stderr + log.read_text()
+    return log.read_text()
+
+
+def with_cpu_runtime(user):
+    """The same user, whose builds of the N-body check compute on the CPU. That proves the flow, never a GPU."""
+    runtime = user.folder / "cpu_runtime.o"
+    subprocess.run(["gcc", "-O1", "-fPIC", "-c", Path(__file__).with_name("cpu_runtime.c"), "-o", runtime], check=True)
+    return user.with_env(NVCC_APPEND_FLAGS=f"--cudart=none -Xlinker {runtime}")
 
 
 @contextlib.contextmanager
