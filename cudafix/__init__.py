@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cudafix.api.emit import (
         plan_to_serve as plan_to_serve,
         planned_environment as planned_environment,
+        write_env_file as write_env_file,
         write_kernel as write_kernel,
         write_modulefile as write_modulefile,
         write_script as write_script,
@@ -52,7 +53,14 @@ _EXPORTS = {
     "api.clean": ("Cleaned", "clean_home"),
     "api.cluster.publish": ("probe_nodes",),
     "api.cluster.queued": ("cancel_jobs",),
-    "api.emit": ("plan_to_serve", "planned_environment", "write_kernel", "write_modulefile", "write_script"),
+    "api.emit": (
+        "plan_to_serve",
+        "planned_environment",
+        "write_env_file",
+        "write_kernel",
+        "write_modulefile",
+        "write_script",
+    ),
     "api.example": ("copy_example",),
     "api.explain": ("explain_log", "explain_text"),
     "api.inspect": ("inspect_binary",),

@@ -82,6 +82,20 @@ def write_kernel(
     return folder
 
 
+def write_env_file(
+    plan: Plan, *, output: str | None = None, env: Environment | None = None, say: Say | None = None
+) -> str:
+    """Write the values that the script gives in `env` as NAME=value lines, and return the file's path."""
+    from cudafix.emit.env_file import emit_env_file
+
+    env = or_ours(env)
+    home = home_folder(env)
+    with spared_by_clean(home):
+        path = emit_env_file(plan, home, following_modules(env), output, _reporter(say))
+        _keep(home, path)
+    return path
+
+
 def planned_environment(plan: Plan, *, env: Environment | None = None) -> dict[str, str]:
     """`env` as it would be after sourcing the script, for handing to a child process."""
     from cudafix.emit import prepare, record_run

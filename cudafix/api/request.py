@@ -24,7 +24,9 @@ from cudafix.model.reporter import Reporter
 from cudafix.model.request import Node, Request
 from cudafix.model.settings import Settings
 from cudafix.probe import probe
+from cudafix.probe.modules.python_needs import read_needs, recalled_needs
 from cudafix.probe.packages import with_packages
+from cudafix.probe.python import locate_python
 from cudafix.resolve.project.steering import steering_names
 from cudafix.state import changes
 from cudafix.state.home import home_folder
@@ -120,9 +122,12 @@ def probe_here(options: Options, request: Request, env: Environment) -> Host:
         if not os.path.exists(path):
             raise InputError(f"{flag} {path} does not exist")
     search += [*filter(os.path.isdir, paths.values()), *installed_prefixes(request.home), *proven_folders(request.home)]
+    chosen = _python_to_serve(options, request.project, env)
+    needs = recalled_needs(locate_python(env, chosen)[0], env, request.home)
     host = probe(
         env,
-        python=_python_to_serve(options, request.project, env),
+        python=chosen,
+        needs=needs,
         search=search,
         compilers=list(filter(os.path.isfile, paths.values())),
         modules=_modules(options, settings, request.home, env),
@@ -131,7 +136,9 @@ def probe_here(options: Options, request: Request, env: Environment) -> Host:
     )
     if host.python is None:
         return host
-    python = with_packages(host.python, env, host.system.machine, request.home, refresh=options.refresh)
+    from_modules = needs or read_needs(host.python, host.loader, users_own(env), request.home, options.refresh)
+    python, python_env = replace(host.python, from_modules=from_modules), needs.added_to(env) if needs else env
+    python = with_packages(python, python_env, host.system.machine, request.home, refresh=options.refresh)
     return replace(host, python=python)
 
 

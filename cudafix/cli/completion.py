@@ -2,7 +2,7 @@
 
 import os
 
-FORMATS = ("script", "lmod", "tcl", "jupyter")
+FORMATS = ("script", "lmod", "tcl", "jupyter", "env")
 
 
 def formats() -> list[str]:

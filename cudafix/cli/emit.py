@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cudafix.api.emit import plan_to_serve, write_kernel, write_modulefile, write_script
+from cudafix.api.emit import plan_to_serve, write_env_file, write_kernel, write_modulefile, write_script
 from cudafix.cli import completion
 from cudafix.cli.completion import FORMATS
 from cudafix.cli.flags import Json, takes_options
@@ -54,6 +54,8 @@ def emit(
     plan = lenient_plan(options)
     if form == "script":
         path = write_script(plan, dialect, output=output, say=tell)
+    elif form == "env":
+        path = write_env_file(plan, output=output, say=tell)
     else:
         path = _kernel(plan, output) if form == "jupyter" else _modulefile(plan, form, output)
     if as_json:

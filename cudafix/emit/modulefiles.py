@@ -11,7 +11,7 @@ from itertools import chain, groupby
 from cudafix.emit import deliver, prepare, refuse_unless_file
 from cudafix.emit.shells import comment, compat_call, header
 from cudafix.model.digests import digest
-from cudafix.model.environment import Assign, DropFlag, Edit, Insert, Prepend, Remove
+from cudafix.model.environment import Assign, CacheFolder, DropFlag, Edit, Insert, Prepend, Remove
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
@@ -83,6 +83,8 @@ def _calls(edits: Sequence[Edit]) -> Iterator[tuple[str, ...]]:
 def _words(edit: Edit) -> tuple[str, ...]:
     if isinstance(edit, Assign):
         return ("unset",) if edit.value is None else ("assign", edit.value)
+    if isinstance(edit, CacheFolder):
+        return "cache_folder", edit.below
     if isinstance(edit, Prepend):
         return "edit_path", "prepend", edit.entry, ""
     if isinstance(edit, Insert):

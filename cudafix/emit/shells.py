@@ -10,7 +10,7 @@ from itertools import groupby
 
 from cudafix.data.libraries import SHADOWED
 from cudafix.model.driver import ForwardCompat
-from cudafix.model.environment import Assign, DropFlag, Edit, Insert, Prepend, Remove
+from cudafix.model.environment import Assign, CacheFolder, DropFlag, Edit, Insert, Prepend, Remove
 from cudafix.model.libraries import stem
 from cudafix.model.plan import Plan
 from cudafix.system.templates import render
@@ -56,6 +56,8 @@ def _could_shadow_wheels(plan: Plan) -> bool:
 def _call(setting: Edit) -> list[str]:
     if isinstance(setting, Assign):
         return ["unset", setting.name] if setting.value is None else ["set", setting.name, setting.value]
+    if isinstance(setting, CacheFolder):
+        return ["cache_folder", setting.name, setting.below]
     if isinstance(setting, Prepend):
         return ["prepend", setting.name, setting.entry]
     if isinstance(setting, Insert):

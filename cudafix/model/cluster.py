@@ -7,6 +7,7 @@ from dataclasses import field
 from fnmatch import fnmatchcase
 
 from cudafix.model.libraries import LibraryCopy
+from cudafix.model.python import TorchModule
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Nvcc, Toolkit
 
@@ -19,6 +20,7 @@ class ModuleFinds:
     failures: dict[str, str] = field(default_factory=dict)
     """The modules that did not load, and why."""
     libraries: tuple[LibraryCopy, ...] = ()
+    torches: tuple[TorchModule, ...] = ()
 
 
 @record

@@ -41,6 +41,8 @@ class Gpu:
     visible: bool = True
     held: bool = False
     """In exclusive mode, with another process on it."""
+    mps: bool = False
+    """An MPS server shares it among processes."""
 
     @property
     def sm(self) -> int | None:

@@ -93,11 +93,26 @@ class DropFlag:
     """Tells it from a HostCompilerFlag in JSON."""
 
 
-Edit = Assign | Prepend | Insert | Remove | HostCompilerFlag | DropFlag
+@record
+class CacheFolder:
+    """Name a folder in the cache of whoever sources the script, unless the variable names one already."""
+
+    name: str
+    below: str
+    why: str
+
+
+Edit = CacheFolder | Assign | Prepend | Insert | Remove | HostCompilerFlag | DropFlag
 
 
 def path_entries(env: Mapping[str, str], name: str) -> list[str]:
     return _split(_with_colons(name, env.get(name)))
+
+
+def cache_home(env: Mapping[str, str]) -> str | None:
+    if env.get("XDG_CACHE_HOME", "").startswith("/"):
+        return env["XDG_CACHE_HOME"]
+    return f"{env['HOME']}/.cache" if env.get("HOME", "").startswith("/") else None
 
 
 def split_host_compiler(flags: str) -> tuple[str | None, list[str]]:
@@ -118,6 +133,10 @@ def after_sourcing(env: Mapping[str, str], settings: Iterable[Edit]) -> dict[str
     result = after_undoing(env)
     for setting in settings:
         name = setting.name
+        if isinstance(setting, CacheFolder):
+            if result.get(name) or not (cache := cache_home(result)):
+                continue
+            setting = Assign(name, f"{cache}/{setting.below}", setting.why)
         changed = result.get(ACTIVE, "").split()
         if name not in changed:
             result[ACTIVE] = " ".join([*changed, name])
@@ -175,6 +194,7 @@ def _store(env: dict[str, str], name: str, value: str | None) -> None:
 
 
 def _new_value(setting: Edit, value: str | None) -> str | None:
+    assert not isinstance(setting, CacheFolder)
     if isinstance(setting, Assign):
         return setting.value
     if isinstance(setting, HostCompilerFlag):

@@ -10,7 +10,7 @@ from cudafix.model.driver import Driver
 from cudafix.model.errors import InputError
 from cudafix.model.json_records import SCHEMA, from_json, to_json
 from cudafix.model.libraries import Library, LibraryCopy, Loader
-from cudafix.model.python import Python
+from cudafix.model.python import Python, TorchModule
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Nvcc, Ptxas, Toolkit
 from cudafix.model.versions import VersionText
@@ -49,6 +49,7 @@ class Host:
     """Why a folder to write in (as NAME=path) or a compiler's launcher cannot be used."""
     module_failures: dict[str, str] = field(default_factory=dict)
     """The modules that were tried and did not load, and why."""
+    torch_modules: tuple[TorchModule, ...] = ()
     is_partial: bool = False
     """It was read from pasted output, so what it does not hold is unknown rather than absent."""
     libraries: tuple[LibraryCopy, ...] = ()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Mapping
 from dataclasses import field
 from typing import Literal
 
@@ -35,6 +37,36 @@ class Torch:
     """conda's torch is patched to look in $CONDA_PREFIX/targets."""
     old_pybind: bool = False
     """Its pybind11 has the cast_op that some nvcc releases rewrite wrongly."""
+    waits_on_lock_file: bool = False
+    """Its builder waits for as long as a file named `lock` exists, whether anything holds it or not."""
+
+
+@record
+class TorchModule:
+    """A torch that a site's module would give."""
+
+    chain: tuple[str, ...]
+    python: VersionText
+    torch: Torch
+
+
+@record
+class ModuleNeeds:
+    """What a Python takes from the loaded modules."""
+
+    libraries: tuple[str, ...] = ()
+    to_start: tuple[str, ...] = ()
+    """Those of the libraries that the interpreter itself links."""
+    paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The entries that it needs in each search path."""
+    home: str | None = None
+    """The PYTHONHOME that a module sets."""
+
+    def added_to(self, env: Mapping[str, str]) -> dict[str, str]:
+        """An environment in which the Python works as it did with the modules."""
+        paths = {**self.paths, "LD_LIBRARY_PATH": tuple(dict.fromkeys(map(os.path.dirname, self.libraries)))}
+        added = {name: ":".join(filter(None, [*entries, env.get(name)])) for name, entries in paths.items() if entries}
+        return {**env, **added, **({"PYTHONHOME": self.home} if self.home else {})}
 
 
 @record
@@ -96,6 +128,12 @@ class Python:
     keeper: Keeper | None = None
     """What governs its packages, if they are not pip's to change."""
     installer: Literal["pip", "uv"] = "pip"
+    from_modules: ModuleNeeds | None = None
+    in_container: tuple[str, ...] | None = None
+    """If `executable` is a wrapper that starts a container: the frameworks in there. Nothing else is known then."""
+    jit_packages: tuple[str, ...] = ()
+    """The installed packages whose cache of run-time builds does not key itself."""
+    stale_locks: tuple[str, ...] = ()
 
 
 def cuda_of_build(version: str) -> str | None:

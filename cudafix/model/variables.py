@@ -42,6 +42,25 @@ FOLDER_VARIABLES = {
     "TORCHINDUCTOR_CACHE_DIR": "triton",
     "CUPY_CACHE_DIR": "cupy",
 }
+# EasyBuild's Pythons find the packages of other modules by the second.
+PYTHON_PATH_VARIABLES = ("PYTHONPATH", "EBPYTHONPREFIXES")
+# Recorded too, though they point at no part: where the user's cache is, and what a help desk asks about.
+SESSION_VARIABLES = (
+    *PYTHON_PATH_VARIABLES,
+    "HOME",
+    "XDG_CACHE_HOME",
+    "FLASHINFER_WORKSPACE_BASE",
+    "LOADEDMODULES",
+    "SLURM_JOB_ID",
+    "SLURM_JOB_PARTITION",
+    "SLURMD_NODENAME",
+    "NCCL_DEBUG",
+    "NCCL_IB_DISABLE",
+    "NCCL_IB_HCA",
+    "NCCL_NET",
+    "NCCL_P2P_DISABLE",
+    "NCCL_SOCKET_IFNAME",
+)
 PTXAS_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
 # Those that are recorded whatever is installed. Each framework's row adds its own.
 COMMON_VARIABLES = (

@@ -11,7 +11,7 @@ from cudafix.model.cluster import ModuleFinds
 from cudafix.model.environment import users_own
 from cudafix.model.host import Host
 from cudafix.model.libraries import LibraryCopy
-from cudafix.model.python import Python
+from cudafix.model.python import ModuleNeeds, Python
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.variables import command_paths
 from cudafix.probe.compilers import probe_compilers
@@ -38,12 +38,13 @@ def probe(
     root: str = "/",
     tables: Tables | None = None,
     variables: Sequence[str] = (),
+    needs: ModuleNeeds | None = None,
 ) -> Host:
     """Probe this machine as a program started with `env` would see it.
 
     `search` holds further prefixes, and `compilers` further compiler programs. `modules` is what
     was found behind modules. `root` is where /proc, /sys, /dev, /opt and /usr/local are read from.
-    `variables` are recorded beside the usual ones.
+    `variables` are recorded beside the usual ones. `needs` stands in for the Python's modules.
     """
     # Both views count: the environment as it stands is judged, and the one beneath is planned from.
     base = users_own(env)
@@ -56,7 +57,8 @@ def probe(
 
     def software() -> dict[str, Any]:
         # The script of a whole environment puts its Python on PATH, and that is then the one to serve.
-        asked = probe_python({**base, "PATH": env.get("PATH", "")}, python)
+        with_path = {**base, "PATH": env.get("PATH", "")}
+        asked = probe_python(needs.added_to(with_path) if needs else with_path, python)
         served = None if isinstance(asked, str) else _with_ninja(asked, base, prefixes)
         places = toolkit_places(envs, prefixes, served, root)
         (toolkits, nvccs), ptxas = _together(
@@ -87,6 +89,7 @@ def probe(
     found = {name: value for part in _together(*parts) for name, value in part.items()}
     present = present_files(envs, found["python"], system.machine) + toolkit_stubs(found["toolkits"])
     found["compilers"] = _with_module_compilers(found["compilers"], behind.compilers)
+    found["torch_modules"] = behind.torches
     found["module_failures"] = behind.failures
     found["unusable"] = unusable_values(envs)
     loader = with_torch_rpath(loader, found["python"])

@@ -34,7 +34,12 @@ def recorded_variables(
         flags = " ".join(env.get(prefix + name, "") for prefix in ("", OLD))
         return any(folder in cuda_folders for flag in variables.folder_flags(flags) for folder in flag.folders)
 
-    wanted = (*RECORDED_VARIABLES, *more, *filter(names_cuda, variables.HOST_FLAG_VARIABLES))
+    wanted = (
+        *RECORDED_VARIABLES,
+        *variables.SESSION_VARIABLES,
+        *more,
+        *filter(names_cuda, variables.HOST_FLAG_VARIABLES),
+    )
     names = [prefix + name for prefix in ("", OLD, NEW, SET) for name in wanted]
     # Of a misspelled variable only the name is kept, as its value could be anything.
     slips = dict.fromkeys(filter(meant_variable, env), "")

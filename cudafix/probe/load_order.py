@@ -20,7 +20,7 @@ _TORCH_LIBRARIES = ("libtorch_global_deps.so", "libtorch_cuda.so")
 def preloads(envs: Sequence[Mapping[str, str]]) -> tuple[Preload, ...]:
     """The files that LD_PRELOAD names by path. A bare name is looked for like any other library."""
     entries = dict.fromkeys(entry for env in envs for entry in preload_entries(env) if "/" in entry)
-    sonames = {entry: _linking(entry).soname for entry in entries}
+    sonames = {entry: linking_of(entry).soname for entry in entries}
     return tuple(
         Preload(entry, soname, Library(os.path.abspath(entry), library_version(entry)))
         for entry, soname in sonames.items()
@@ -38,7 +38,7 @@ def found_by_rpath(torch_folder: str) -> tuple[str, ...]:
     for first in _TORCH_LIBRARIES:
         queue: list[tuple[str, list[str]]] = [(f"{torch_folder}/lib/{first}", [])]
         for path, inherited in queue:
-            linking = _linking(path)
+            linking = linking_of(path)
             rpath = [*_folders(() if linking.runpath else linking.rpath, path), *inherited]
             folders = _folders(linking.runpath, path) or rpath
             for name in filter(is_cuda_library, (*linking.needed, *_own_parts(path))):
@@ -62,7 +62,7 @@ def _folders(entries: Sequence[str], path: str) -> list[str]:
     return [entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for entry in entries]
 
 
-def _linking(path: str) -> Linking:
+def linking_of(path: str) -> Linking:
     """What a library asks of the loader; nothing if the file is no library."""
     if not os.path.isfile(path):
         return Linking()

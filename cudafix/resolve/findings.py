@@ -22,6 +22,7 @@ from cudafix.resolve.rules.driver import driver_findings
 from cudafix.resolve.rules.library_path import loader_findings
 from cudafix.resolve.rules.other_toolkits import intrusion_faults
 from cudafix.resolve.rules.preload import wrong_preloads
+from cudafix.resolve.rules.site_python import python_findings
 from cudafix.resolve.rules.stray_values import half_undone, stray_value_faults
 
 
@@ -57,6 +58,7 @@ def diagnose(
         found += project_faults(standing, project, selection)
     found += _about_the_variables(standing, scope, selection)
     found += (*_about_the_set(standing, selection), *_misspellings(standing), *cpu_only_notes(standing))
+    found += python_findings(standing.python)
     found += package_findings(standing, blocked)
     if failure := standing.host.python_failure:
         message = f"No framework or package was judged, as {failure}."

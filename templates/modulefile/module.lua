@@ -79,6 +79,16 @@ local function edit_path(name, ...)
     end
 end
 
+-- Names a folder in the cache of whoever loads this, unless the variable names one already.
+local function cache_folder(name, below)
+    local cache, mark = os.getenv("XDG_CACHE_HOME") or "", "CUDAFIX_MODULE_" .. name
+    if not cache:find("^/") and (os.getenv("HOME") or ""):find("^/") then cache = os.getenv("HOME") .. "/.cache" end
+    if cache:find("^/") and (os.getenv(mark) or (os.getenv(name) or "") == "") then
+        setenv(mark, "1")
+        setenv(name, cache .. "/" .. below)
+    end
+end
+
 local function unset_until_unload(name)
     pushenv(name, false)
 end

@@ -70,6 +70,16 @@ proc edited {path edit subject other} {
     return [join $entries :]
 }
 
+# Names a folder in the cache of whoever loads this, unless the variable names one already.
+proc cache_folder {name below} {
+    set cache [value_of XDG_CACHE_HOME]
+    if {![string match /* $cache] && [string match /* [value_of HOME]]} {set cache [value_of HOME]/.cache}
+    if {[string match /* $cache] && ([value_of CUDAFIX_MODULE_$name] ne "" || [value_of $name] eq "")} {
+        setenv CUDAFIX_MODULE_$name 1
+        setenv $name $cache/$below
+    }
+}
+
 proc has {path entry} {
     return [expr {[string first ":$entry:" ":$path:"] >= 0}]
 }

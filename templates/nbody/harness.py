@@ -51,6 +51,9 @@ class Job:
         cache that libraries are loaded from.
         """
         own = os.environ.get(variable) or default
+        if default is None and own == os.environ.get("CUDAFIX_SET_" + variable):
+            # The script's choice stands for the framework's default, which a node may mount read-only.
+            own = None
         folder = own and os.path.abspath(os.path.expanduser(own))
         while folder and not os.path.lexists(folder):
             folder = os.path.dirname(folder)

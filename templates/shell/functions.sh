@@ -20,6 +20,12 @@ _cudafix_set() {
     _cudafix_save "$1"
     export "$1=$2" "CUDAFIX_SET_$1=$2"
 }
+_cudafix_cache_folder() {
+    _cudafix_get "$1"
+    if [ -n "$_cudafix_value" ]; then return 0; fi
+    case ${XDG_CACHE_HOME-} in /*) _cudafix_set "$1" "$XDG_CACHE_HOME/$2"; return 0 ;; esac
+    case ${HOME-} in /*) _cudafix_set "$1" "$HOME/.cache/$2" ;; esac
+}
 _cudafix_unset() {
     _cudafix_set "$1" ""
     unset "$1"

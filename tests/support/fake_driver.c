@@ -86,6 +86,12 @@ int nvmlDeviceGetMigMode(long h, unsigned *now, unsigned *next) {
     return gpus[h - 1].mig ? 0 : 3;
 }
 int nvmlDeviceGetComputeRunningProcesses_v3(long h, unsigned *processes, void *out) {
-    *processes = gpus[h - 1].held;
+    *processes = gpus[h - 1].held != 0;
+    if (out) *(unsigned *)out = gpus[h - 1].held;
     return gpus[h - 1].held && !out ? 7 : 0;
+}
+/* A holder's pid is the GPU's `held`. */
+int nvmlSystemGetProcessName(unsigned pid, char *out, unsigned size) {
+    snprintf(out, size, "%s", pid == 2 ? "/usr/bin/nvidia-cuda-mps-server" : "python");
+    return 0;
 }

@@ -9,6 +9,7 @@ from cudafix.model.versions import release
 
 HANG, CRASH = -1, -2
 EXCLUSIVE = 3
+BY_MPS = 2
 
 
 def gpu(capability="9.0", name="NVIDIA H100", mode=0, mig=False, held=False):

@@ -86,7 +86,10 @@ def ask_nvml(libcuda: str, module_folder: str) -> dict[str, Any]:
             continue
         capability = optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
         mode = _MODES.get(optional(pynvml.nvmlDeviceGetComputeMode, handle), "default")
-        held = mode == "exclusive" and optional(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
+        holders = (mode == "exclusive" and optional(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)) or []
+        # The MPS server holds the GPU in order to share it, and NVML lists it as it does any process.
+        names = (optional(pynvml.nvmlSystemGetProcessName, holder.pid) or "" for holder in holders)
+        mps = any(os.path.basename(name).startswith("nvidia-cuda-mps") for name in names)
         gpu = {
             "index": index,
             "name": optional(pynvml.nvmlDeviceGetName, handle) or "an NVIDIA GPU",
@@ -94,7 +97,8 @@ def ask_nvml(libcuda: str, module_folder: str) -> dict[str, Any]:
             "capability": "{}.{}".format(*capability) if capability and capability[0] else None,
             "compute_mode": mode,
             "mig": bool((optional(pynvml.nvmlDeviceGetMigMode, handle) or [0])[0]),
-            "held": bool(held),
+            "held": bool(holders) and not mps,
+            "mps": mps,
         }
         gpus.append(gpu)
     return {

@@ -12,6 +12,7 @@ from cudafix.model import variables
 from cudafix.model.cluster import ModuleFinds
 from cudafix.model.environment import path_entries
 from cudafix.model.libraries import LibraryCopy
+from cudafix.model.python import Python, TorchModule
 from cudafix.model.reporter import SILENT, Reporter
 from cudafix.model.toolchain import Compiler, Nvcc, Toolkit
 from cudafix.probe.compilers import compilers_among
@@ -19,6 +20,7 @@ from cudafix.probe.library_copies import Place, find_copies, named_prefixes
 from cudafix.probe.locations import pointed_at
 from cudafix.probe.modules.tool import find_module_tool
 from cudafix.probe.modules.walk import Loaded, Walk
+from cudafix.probe.python import probe_python
 from cudafix.probe.toolkits import probe_toolkits
 from cudafix.state.module_cache import cached_finds, keep_finds
 from cudafix.system import child
@@ -58,6 +60,9 @@ def probe_modules(
     walk.explore(env)
     # The fewer modules it takes, the more it is this one that gives the part.
     loads = sorted(walk.loaded, key=lambda load: len(path_entries(load.env, "LOADEDMODULES")))
+    torches = tuple(filter(None, child.parallel(_torch_of, [load for load in loads if load.is_torch])))
+    # A PyTorch module's own toolkit and compiler count only if the settings name it.
+    loads = [load for load in loads if not load.is_torch or os.path.dirname(load.chain[-1]) in extra_names]
     places = {path: load for load in reversed(loads) for path, _ in pointed_at(_given(load, walk.base))}
     toolkits, nvccs = _toolkits(places, walk.base, machine)
     finds = ModuleFinds(
@@ -67,9 +72,17 @@ def probe_modules(
         walk.failures,
         _libraries(loads, walk.base, toolkits, machine),
     )
+    finds = replace(finds, torches=torches)
     added = (folder for load in loads for folder in _added(load, walk.base, "PATH"))
     keep_finds(home, key, finds, stamps_of([*places, *added, *_files_of(finds)]) | walk.stamps)
     return finds
+
+
+def _torch_of(loaded: Loaded) -> TorchModule | None:
+    python = probe_python(loaded.env, None)
+    if isinstance(python, Python) and python.torch:
+        return TorchModule(loaded.chain, python.version, python.torch)
+    return None
 
 
 def _added(loaded: Loaded, base: Mapping[str, str], name: str) -> list[str]:

@@ -12,6 +12,7 @@ from cudafix.data.libraries import LIBRARIES
 from cudafix.model import variables
 from cudafix.model.environment import path_entries
 from cudafix.model.record import record
+from cudafix.probe.modules.gateways import gateways_in
 from cudafix.probe.modules.tool import ModuleTool
 from cudafix.system import child
 from cudafix.system.files import names_in
@@ -23,9 +24,10 @@ _NOMINEE = re.compile(
     r"([-_]?\d.*|\.lua)?",
     re.IGNORECASE,
 )
+_TORCH = re.compile(r"(py-?)?torch([-_]?(gpu|cuda|bundle))?([-_]?\d.*|\.lua)?", re.IGNORECASE)
 # Only below these does a second word count: openmpi/gcc/4.1 is no compiler.
 _CATEGORY = re.compile(
-    r"compilers?|dev(el)?|system|numlib|libraries|lang(uages)?|tool(s|chains?)|nvidia|libs?|apps|gpu|core", re.I
+    r"compilers?|dev(el)?|system|numlib|libraries|lang(uages)?|tool(s|chains?)|nvidia|libs?|apps|gpu|core|ai|ml", re.I
 )
 _RULE_FILES = (".modulerc", ".modulerc.lua", ".version")
 # Left in place, these would pass for something that a module gave, or hide that it gave it.
@@ -39,6 +41,11 @@ class Loaded:
     """What the user would give `module load`."""
     env: Mapping[str, str]
 
+    @property
+    def is_torch(self) -> bool:
+        """Whether it was nominated as a PyTorch."""
+        return any(map(_TORCH.fullmatch, self.chain[-1].split("/")[:2]))
+
 
 @dataclass
 class Walk:
@@ -49,6 +56,7 @@ class Walk:
     failures: dict[str, str] = field(default_factory=dict)
     stamps: dict[str, Stamp | None] = field(default_factory=dict)
     """Of every file and folder that the result depends on, each taken before it was read."""
+    _gateways: set[str] = field(default_factory=set)
     _seen: set[str] = field(default_factory=set)
 
     def explore(self, env: Mapping[str, str]) -> None:
@@ -97,7 +105,8 @@ class Walk:
         results = child.parallel(lambda job: self.tool.load(job[0].env, job[1]), jobs)
         for (parent, name), result in zip(jobs, results, strict=True):
             if isinstance(result, str):
-                self.failures.setdefault(name, result)
+                if name not in self._gateways:
+                    self.failures.setdefault(name, result)
                 refused.append((name, result))
             else:
                 self.failures.pop(name, None)
@@ -108,10 +117,22 @@ class Walk:
 
     def _available(self, parent: Loaded, folders: Sequence[str]) -> list[str]:
         found = {folder: self._nominees(folder) for folder in folders}
+        # Only at the top and behind other gateways: below a compiler they are MPIs, of which there are many.
+        if self._gateways.issuperset(parent.chain):
+            for folder, nominees in found.items():
+                nominees += self._gateways_among(folder, nominees)
         names = list(dict.fromkeys(name for names in found.values() for name in names))
         stems = sorted({os.path.dirname(name) or name for name in names})
         visible = self.tool.visible(parent.env, [folder for folder in found if found[folder]], stems) if names else None
         return [name for name in names if visible is None or name in visible]
+
+    def _gateways_among(self, folder: str, nominees: Sequence[str]) -> list[str]:
+        """The other modules of a folder that may uncover more."""
+        files = gateways_in(folder)
+        self.stamps.update(stamps_of(os.path.dirname(f"{folder}/{file}") for file in files))
+        names = [name for file in files if (name := file.removesuffix(".lua")) not in nominees]
+        self._gateways.update(names)
+        return names
 
     def _nominees(self, folder: str) -> list[str]:
         """The modules in a folder that may give a toolkit or a compiler.
@@ -122,7 +143,13 @@ class Walk:
         entries = self._entries(folder, "")
         for category in [name for name in entries if _CATEGORY.fullmatch(name) or name in categories]:
             entries += self._entries(folder, category)
-        wanted = (name for name in entries if _NOMINEE.fullmatch(os.path.basename(name)) or self._is_extra(name))
+        wanted = (
+            name
+            for name in entries
+            if _NOMINEE.fullmatch(os.path.basename(name))
+            or _TORCH.fullmatch(os.path.basename(name))
+            or self._is_extra(name)
+        )
         return [name.removesuffix(".lua") for stem in wanted for name in self._files(folder, stem, _DEPTH)]
 
     def _is_extra(self, name: str) -> bool:

@@ -8,10 +8,12 @@ from typing import Any, Literal
 
 from cudafix.data.frameworks import FRAMEWORKS, frameworks_among
 from cudafix.model.errors import InputError
+from cudafix.model.jit_caches import JIT_CACHES
 from cudafix.model.python import OLDEST_SERVED, OwnParts, Python
 from cudafix.model.variables import command_paths
 from cudafix.probe.libraries import library_at
 from cudafix.probe.python.keeper import installer_of, keeper_of
+from cudafix.probe.python.locks import stale_locks
 from cudafix.probe.python.own_parts import conda_jax_plugin, noexec_folders, own_parts
 from cudafix.probe.python.torch import read_torch
 from cudafix.probe.python.wheels import installed_packages, wheel_trees
@@ -20,7 +22,7 @@ from cudafix.system.files import is_program, read_or_empty
 
 # find_spec locates a package without running any of it.
 _QUESTION = f"""
-import sysconfig
+import os, sysconfig
 modules, lacks_setuptools = {{}}, False
 if sys.version_info >= {OLDEST_SERVED}:
     from importlib.util import find_spec
@@ -29,7 +31,9 @@ if sys.version_info >= {OLDEST_SERVED}:
         spec = find_spec(name) or next(filter(None, map(find_spec, others)), None)
         if spec and spec.origin and spec.submodule_search_locations:
             modules[name] = list(spec.submodule_search_locations)[0]
+folders = filter(os.path.isdir, [sys.prefix] + sys.path + list(modules.values()))
 answer = dict(
+    identities=[(path, os.stat(path).st_dev, os.stat(path).st_ino) for path in folders if os.path.isabs(path)],
     version=tuple(sys.version_info[:3]), executable=sys.executable, path=sys.path, modules=modules,
     prefix=sys.prefix, base=getattr(sys, "base_prefix", sys.prefix), include=sysconfig.get_path("include"),
     lacks_setuptools=lacks_setuptools,
@@ -46,7 +50,7 @@ def probe_python(env: Mapping[str, str], chosen: str | None) -> Python | str | N
         return None
     answer = _ask(executable, env)
     if not isinstance(answer, str):
-        return _describe(answer, found_by, env)
+        return _describe(answer, found_by, env) if _shares_our_files(answer) else _wrapper(executable, answer, found_by)
     failure = f"the Python of {found_by}, {executable}, cannot be served: {answer}"
     if chosen is not None:
         raise InputError(failure, _HINT)
@@ -81,6 +85,21 @@ def _ask(executable: str, env: Mapping[str, str]) -> dict[str, Any] | str:
     return answer
 
 
+def _shares_our_files(answer: Mapping[str, Any]) -> bool:
+    """Whether the folders that the interpreter imports from are the ones that we see at those paths."""
+    try:
+        seen = ((os.stat(path), identity) for path, *identity in answer["identities"])
+        return all([ours.st_dev, ours.st_ino] == identity for ours, identity in seen)
+    except OSError:
+        return False
+
+
+def _wrapper(executable: str, answer: Mapping[str, Any], found_by: str) -> Python:
+    """A Python that runs in a container, whose paths would mean other files here."""
+    prefix, version = os.path.dirname(os.path.dirname(executable)), ".".join(map(str, answer["version"]))
+    return Python(executable, version, prefix, "system", found_by, in_container=tuple(answer["modules"]))
+
+
 def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) -> Python:
     prefix, base, include = answer["prefix"], answer["base"], answer["include"]
     sites = list(dict.fromkeys(filter(os.path.isabs, answer["path"])))
@@ -92,9 +111,12 @@ def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) 
     ninjas = [f"{prefix}/bin/ninja", *beside]
     wheels, modules = wheel_trees(sites, packages), answer["modules"]
     compiles_at_run_time = any(row.takes_own_parts for row in frameworks_among(modules))
+    version = ".".join(map(str, answer["version"]))
+    torch = read_torch(modules["torch"]) if "torch" in modules else None
+    jit_packages = (cache.package for cache in JIT_CACHES)
     return Python(
         executable=answer["executable"],
-        version=".".join(map(str, answer["version"])),
+        version=version,
         prefix=prefix,
         kind=kind,
         found_by=found_by,
@@ -109,7 +131,9 @@ def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) 
         sites=tuple(sites),
         lacks_setuptools=answer["lacks_setuptools"],
         wheels=wheels,
-        torch=read_torch(modules["torch"]) if "torch" in modules else None,
+        torch=torch,
+        jit_packages=tuple(name for name in jit_packages if any(os.path.isdir(f"{site}/{name}") for site in sites)),
+        stale_locks=stale_locks(torch, version, env),
         own_parts=own_parts(prefix if kind == "conda" else None, wheels, packages, sites, env)
         if compiles_at_run_time
         else OwnParts(),

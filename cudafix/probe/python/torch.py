@@ -40,6 +40,7 @@ def read_torch(folder: str) -> Torch | None:
         min_gcc=int(min_gcc[1]) if min_gcc else None,
         gcc_limits=_gcc_limits(builder),
         finds_conda_targets="CONDA_PREFIX" in builder and "targets" in builder,
+        waits_on_lock_file="FileBaton(" in builder,
         old_pybind="caster.operator typename" in read_or_empty(f"{folder}/include/pybind11/cast.h", 8192),
     )
 

@@ -69,7 +69,9 @@ def with_ways_apart(context: Context, consumer: Consumer, block: Block) -> Block
         *(f"  {way.text}" for way in ways),
     )
     fix = block.remedy
-    if fix.action.kind != "pixi" and fix.action.drops != PINS:
+    if any(consumer.obstacles(context)) and (fix.action.argv or fix.alternatives):
+        fix = fix.worded("to serve them all, ")
+    elif fix.action.kind != "pixi" and fix.action.drops != PINS:
         fix = Fix("; ".join(way.text for way in ways), ways[0].action)
     fix = replace(fix, alternatives=(*fix.alternatives, *(way.action for way in ways)))
     return replace(block.with_fix(fix), proof=(*facts, *block.proof, *apart))

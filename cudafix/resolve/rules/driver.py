@@ -101,6 +101,6 @@ def _compute_modes(gpus: tuple[Gpu, ...]) -> Iterator[Finding]:
         yield Finding.of(
             "exclusive-compute-mode", "error" if gpus[0] in taken else "warning", message, Fix.by_user(fix)
         )
-    elif any(gpu.compute_mode == "exclusive" for gpu in gpus):
+    elif any(gpu.compute_mode == "exclusive" and not gpu.mps for gpu in gpus):
         message = "The GPU is in exclusive mode: only one process can use it at a time."
         yield Finding.of("exclusive-compute-mode", "note", message, Fix.by_user("Give each process its own GPU."))

@@ -24,6 +24,9 @@ def package_version(context: Context, *names: str) -> str | None:
 
 
 def not_installed(context: Context, name: str) -> Block:
+    if context.python and name in (context.python.in_container or ()):
+        headline = f"{name} is in the container that {context.python.executable} starts, out of cudafix's sight"
+        return Block.of("python-in-container", headline, Fix.by_user("run cudafix inside that container"))
     where = context.python.executable if context.python else "any Python that was found"
     return Block.of("framework-not-installed", f"{name} is not installed in {where}", whole_environment(name))
 

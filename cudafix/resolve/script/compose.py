@@ -13,12 +13,14 @@ from cudafix.resolve.packages.scope import curing_links
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.arch_flags import arch_flag_edits
 from cudafix.resolve.rules.archs import parse_cmake_list, parse_torch_list, working_cmake_list
+from cudafix.resolve.rules.site_python import needs_to_carry, python_edits
 from cudafix.resolve.rules.stray_values import stray_value_edits
 from cudafix.resolve.script.adjustments import adjust_builds
 from cudafix.resolve.script.build_paths import outrank_other_toolkits
 from cudafix.resolve.script.compilers import set_compilers
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.folders import generated_folder, unusable_character
+from cudafix.resolve.script.jit_caches import separate_jit_caches
 from cudafix.resolve.script.libraries import configure_libraries
 from cudafix.resolve.script.library_path import begin_library_path, finish_library_path
 from cudafix.resolve.script.view import forbidden_characters, make_view, view_reason
@@ -34,6 +36,7 @@ def compose_script(context: Context, selection: Selection) -> Draft:
     if context.python and context.python.prefix in context.request.installed_prefixes:
         # Nothing else activates it. This comes first so that the toolkit's bin ends up in front.
         draft.settings.append(Prepend("PATH", f"{context.python.prefix}/bin", "the Python that pixi installed"))
+    draft.settings += python_edits(needs_to_carry(context))
     if selection.toolkit:
         _set_toolkit(context, selection, selection.toolkit, draft)
         _set_archs(context, selection, selection.toolkit, draft)
@@ -56,6 +59,7 @@ def compose_script(context: Context, selection: Selection) -> Draft:
         elif not selection.serves(consumer.name):
             draft.leave(f"{consumer.name} is not served", *consumer.own_variables)
     configure_cluster(context, selection, draft)
+    separate_jit_caches(context, selection, draft)
     _add_tools(context, draft)
     finish_library_path(context, selection, draft)
     return draft
@@ -110,8 +114,10 @@ def _add_tools(context: Context, draft: Draft) -> None:
 
 
 def configure_cluster(context: Context, selection: Selection, draft: Draft) -> None:
-    """Single files are linked, never the module's folders, which may also hold stubs or another compiler."""
+    """Link what the compiler and the Python need of their modules: single files, as a folder may also hold stubs."""
     if compiler := selection.compiler:
         for links, paths in ((draft.tools, compiler.needed_programs), (draft.runtime, compiler.needed_libraries)):
             for path in paths:
                 links.setdefault(os.path.basename(path), path)
+    for path in needs_to_carry(context).libraries:
+        draft.runtime.setdefault(os.path.basename(path), path)
