@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from cudafix.model.fix import Action as Action
     from cudafix.model.host import Host as Host
     from cudafix.model.installation import Installation as Installation
+    from cudafix.model.packages import PackageCheck as PackageCheck, PackageVerdict as PackageVerdict
     from cudafix.model.plan import Plan as Plan
     from cudafix.model.report import Check as Check, NodeReport as NodeReport, Report as Report
     from cudafix.verify import VerifyOptions as VerifyOptions
@@ -78,6 +79,7 @@ _EXPORTS = {
     "model.fix": ("Action",),
     "model.host": ("Host",),
     "model.installation": ("Installation",),
+    "model.packages": ("PackageCheck", "PackageVerdict"),
     "model.plan": ("Plan",),
     "model.report": ("Check", "NodeReport", "Report"),
     "verify": ("VerifyOptions",),
