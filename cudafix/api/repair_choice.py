@@ -18,6 +18,7 @@ from cudafix.model.reporter import Reporter
 from cudafix.resolve.context import Context
 from cudafix.resolve.repair.commands import keepers_fix
 from cudafix.resolve.repair.remedies import DEPENDENCY, supplying
+from cudafix.resolve.repair.torch import holding_torch
 
 # How many releases of one package are fetched to be judged by their files.
 MOST_CANDIDATES = 5
@@ -78,8 +79,9 @@ class Chooser:
         """The wheels for a change's requirements. torch stays unless it is named, and no CPU build is taken."""
         if not change.install:
             return []
-        torch = self.installer.python.torch
-        hold = (f"{TORCH}=={torch.version}",) if torch and TORCH not in change.names else ()
+        python = self.installer.python
+        torch = python.torch
+        hold = holding_torch(python) if TORCH not in change.names else ()
         exact = (requirement.partition(",")[0].partition("==") for requirement in change.install)
         not_cpu = [f"{name}!={number}+cpu" for name, _, number in exact if number.replace(".", "").isdecimal()]
         wants_cuda = not hold or (torch is not None and torch.cuda is not None)

@@ -36,7 +36,7 @@ def repair_lines(repair: Repair, plan: Plan, options: Options) -> Iterator[str]:
         yield f"To take that back:  {suggested(_UNDO, Options(python=options.python))}"
     else:
         yield "No package was changed."
-    yield from (f"  Not to be had: {reason}" for reason in repair.unmet)
+    yield from (f"  Left out: {reason}" for reason in repair.unmet)
     of_packages = {verdict.message for verdict in plan.packages}
     for finding in plan.findings:
         is_for_user = not (finding.action and finding.action.changes) and has_own_fix(finding, plan)

@@ -41,9 +41,11 @@ class Lab:
         return path.read_bytes()
 
     def torch(self, version, cuda, symbol, requires=()):
+        # As on PyPI, where only torch itself knows of the label.
+        own_version = f"{version}+cu{cuda.replace('.', '')}" if cuda else version
         files = {
             "torch/__init__.py": LOADING.format("lib/libc10.so"),
-            "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\n",
+            "torch/version.py": f"__version__ = {own_version!r}\ncuda = {cuda!r}\n",
             "torch/lib/libc10.so": self.library("libc10.so", symbol),
         }
         self.house.add("torch", version, files, requires)

@@ -96,7 +96,7 @@ class Installer:
         """Run a command in the user's folder, where uv finds its settings, and raise if it fails."""
         result = child.run(command, self.env, _TIMEOUT, cwd=os.curdir)
         if not result.ok:
-            raise InstallerError(f"cannot {doing}: {result.failure or _complaint(result.stderr)}")
+            raise InstallerError(f"cannot {doing}: {result.failure or _complaint(result)}")
         return result
 
     def _resolving(self, requirements: Sequence[str], hold: Sequence[str]) -> list[str]:
@@ -203,8 +203,12 @@ def _size_at(url: str) -> int | None:
         return None
 
 
-def _complaint(stderr: str) -> str:
+def _complaint(result: child.Result) -> str:
     """The installer's own account of a failure, on one line, without passwords or lists of every version."""
+    stderr = result.stderr
+    # pip gives the only useful part of a conflict on stdout.
+    if conflict := re.search(r"The conflict is caused by:\n((?: +.*\n)+)", result.stdout):
+        stderr = "; ".join(line.strip() for line in conflict[1].splitlines())
     retried = re.findall(r"Retrying .* after connection broken by '(\w+)", stderr)
     first = re.search(r"(?m)^\W*(ERROR|error|No solution found|Failed to)", stderr)
     text = " ".join(re.sub(r"[\u00d7\u2500-\u25ff]|ERROR:", " ", stderr[first.start() if first else 0 :]).split())

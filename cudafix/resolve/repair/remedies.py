@@ -15,7 +15,13 @@ from cudafix.model.python import Python
 from cudafix.model.versions import major
 from cudafix.resolve.context import Context
 from cudafix.resolve.repair.commands import package_fix
-from cudafix.resolve.repair.torch import companion_changes, from_own_index, shares_paths, torch_replacement
+from cudafix.resolve.repair.torch import (
+    companion_changes,
+    from_own_index,
+    holding_torch,
+    shares_paths,
+    torch_replacement,
+)
 from cudafix.resolve.rules.python_parts import newest_fitting_major
 from cudafix.resolve.rules.torch import torch_cannot_run
 
@@ -154,14 +160,13 @@ def _another_build(context: Context, python: Python, package: Distribution) -> F
     matching = companion_changes(python, torch, package.name) if torch else []
     if _is_from_source(package) and not matching:
         return rebuild
-    hold = (f"{TORCH}=={torch.version}",) if torch and (package.links_torch or package.uses_torch) else ()
+    hold = holding_torch(python) if package.links_torch or package.uses_torch else ()
     for_cuda = known(package.name).releases_for_cuda.get(str(_wanted_major(context)))
     specifier = ",".join(filter(None, [for_cuda, f"!={package.version}"]))
     sought = Change(install=(package.name + specifier,), hold=hold, seek=package.name)
     fix = package_fix(python, *matching, sought)
-    if not (torch and matching):
+    if not matching:
         return fix if for_cuda else fix.or_else("    or, if no release fits, ", rebuild)
-    label = torch.version.partition("+")[2]
-    labelled = [change for change in matching if label and change.install[0].endswith(f"+{label}")]
-    own = from_own_index(python, labelled[0], label) if labelled and re.fullmatch(r"cu\d+|cpu", label) else None
+    label = re.fullmatch(r"[^,]+\+(cu\d+|cpu)", matching[-1].install[0])
+    own = from_own_index(python, matching[-1], label[1]) if label else None
     return fix.or_else("    or, from PyTorch's own index: ", own) if own else fix

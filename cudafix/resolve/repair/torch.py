@@ -13,7 +13,7 @@ from cudafix.model.arch import Arch
 from cudafix.model.change import Change
 from cudafix.model.fix import Fix, whole_environment
 from cudafix.model.python import Python, Torch
-from cudafix.model.versions import major, release, version
+from cudafix.model.versions import major, matches, release, short, version
 from cudafix.resolve.context import Context
 from cudafix.resolve.repair.commands import package_fix
 
@@ -62,7 +62,7 @@ def _nearest_first(builds: Sequence[TorchBuild], torch: Torch | None) -> list[To
 def _fits(context: Context, python: Python, build: TorchBuild) -> bool:
     target, torch = context.target, python.torch
     oldest, newest = map(release, build.python)
-    is_installed = torch and torch.cuda and (torch.version, release(torch.cuda)) == (build.version, release(build.cuda))
+    is_installed = torch and torch.cuda and short(torch.cuda) == build.cuda and matches(torch.version, build.version)
     return (
         not is_installed
         and oldest <= release(python.version) <= newest
@@ -85,7 +85,13 @@ def _change_to(python: Python, build: TorchBuild) -> Change:
     return Change(install=tuple(install), displace=_overwritten_by(python, major(build.cuda)), conda=conda)
 
 
+def holding_torch(python: Python) -> tuple[str, ...]:
+    """The requirement that keeps the installed torch as it is, if there is one."""
+    return (f"torch=={_versions(python)['torch']}",) if python.torch else ()
+
+
 def _versions(python: Python) -> dict[str, str]:
+    """The installed versions as pip knows them. PyPI's torch 2.14.1 calls itself 2.14.1+cu130."""
     versions = {**python.packages, **{package.name: package.version for package in reversed(python.distributions)}}
     if python.torch and "torch" not in versions:
         versions["torch"] = python.torch.version
@@ -124,7 +130,7 @@ def companion_changes(python: Python, torch: Torch, name: str) -> list[Change]:
     number = build and build.companions.get(name)
     if not (build and number):
         return []
-    label = torch.version.partition("+")[2]
+    label = installed["torch"].partition("+")[2]
     labels: list[str | None] = [None]
     if label and name in LABELLED:
         same_major = torch.cuda and major(torch.cuda) == major(build.cuda)
