@@ -51,7 +51,7 @@ def prove_on_nodes(
     else:
         reachable = tuple(kind for kind in slurm.kinds if not kind.unavailable)
         run_on_nodes(task, replace(slurm, kinds=reachable), cluster.env, note)
-        if not any(report.checks for report in reports.values()):
+        if not any(report.checks or report.packages for report in reports.values()):
             reasons = "; ".join(f"{name}: {report.not_checked}" for name, report in reports.items())
             hint = "--queue-wait SECONDS waits longer, and apply --submit leaves the jobs in the queue."
             raise CudafixError(f"no node could be checked ({reasons})", hint)
@@ -78,4 +78,4 @@ def node_report(kind: NodeKind, answer: Report | str, plan: Plan, request: Reque
     unmet = [f"sm_{sm}" for sm in plan.target.sms if sm in expected and sm not in answer.gpus_met]
     if unmet:
         return NodeReport(kind.name, not_checked=f"the job got no {' or '.join(unmet)} GPU; --refresh probes it again")
-    return NodeReport(kind.name, answer.checks, answer.not_run, skipped=answer.skipped)
+    return NodeReport(kind.name, answer.checks, answer.not_run, skipped=answer.skipped, packages=answer.packages)
