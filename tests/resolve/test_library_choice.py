@@ -145,3 +145,13 @@ def test_a_second_install_asks_for_what_the_first_did():
     ours = cudnn("9.8.0", cuda="13")
     assert "cudnn" not in packages(host(libraries=(ours,)), "cudnn")
     assert "cudnn" in packages(host(libraries=(ours,)), "cudnn", installed_prefixes=(ours.prefix,))
+
+
+def test_the_copy_that_builds_find_now_is_judged_too():
+    cuda, named = toolkit("12.4"), cudnn("9.8.0", "named")
+    env = {**hosts.using(cuda), "CPATH": named.include.path, "LIBRARY_PATH": named.lib.path}
+    machine = host([cuda], env=env, libraries=(named, cudnn("8.9.7")))
+    there = (f"{named.include.path}/cudnn.h", f"{named.lib.path}/libcudnn.so")
+    machine = replace(machine, present=(*machine.present, *there))
+    assert hosts.ids(asking(machine, "cudnn==8")) == {"cuda-library-missing"}
+    assert hosts.ids(asking(machine, "cudnn"), "error", "warning") == {"cuda-library-not-found"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from cudafix.data.libraries import LIBRARIES
+from cudafix.data.libraries import LIBRARIES, CudaLibrary
 from cudafix.model import variables
 from cudafix.model.finding import Finding, Objection, fault
 from cudafix.model.libraries import LibraryCopy, LibraryPick, Need
@@ -15,7 +15,15 @@ from cudafix.model.versions import major
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
-from cudafix.resolve.rules.libraries import MISSING, best_copy, conda_versions, is_torchs, unmet_need
+from cudafix.resolve.rules.libraries import (
+    MISSING,
+    best_copy,
+    conda_versions,
+    copies,
+    copy_objection,
+    is_torchs,
+    unmet_need,
+)
 
 _REASONS = {
     "named": "in use now, by {}",
@@ -70,6 +78,7 @@ class LibraryConsumer(Consumer):
             if context.host.toolkits:
                 yield fault("nvcc-not-on-path", "A toolkit is installed, but no nvcc is on PATH.")
             return
+        copy = _found_now(context, toolkit, self.library)
         includes = variables.include_folders(context.env)
         unseen = [
             header
@@ -80,6 +89,14 @@ class LibraryConsumer(Consumer):
             unseen.append(f"{self.library.stems[0]}.so")
         if unseen:
             yield fault(MISSING, f"A build with the nvcc on PATH does not find {', '.join(unseen)}.")
+        elif copy and (objection := copy_objection(context, toolkit, self.need, copy)):
+            message = f"A build finds the {self.library.label} in {copy.prefix}, which {objection.reason}."
+            yield fault(objection.cause, message)
+        elif copy and not self.library.headers_suffice:
+            soname = self.library.main_soname(copy.lib)
+            if soname and context.host.loader.find(soname, context.env) is None:
+                message = f"A program that links {soname} does not find it when it starts, unless it has an rpath."
+                yield fault("cuda-library-not-found", message, "warning")
 
 
 def picked_libraries(context: Context, selection: Selection) -> tuple[LibraryPick, ...]:
@@ -91,6 +108,15 @@ def wanted(need: Need) -> str:
     """`cuDNN 8`, or `cuDNN` if any major will do."""
     label = LIBRARIES[need.name].label
     return label if need.major is None else f"{label} {need.major}"
+
+
+def _found_now(context: Context, toolkit: Toolkit, library: CudaLibrary) -> LibraryCopy | None:
+    """The copy whose header a build with this toolkit's nvcc includes in the environment as it stands."""
+    found = copies(context, toolkit, library)
+    if toolkit.has_header(library.headers[0]):
+        return next((copy for copy in found if copy.source == "toolkit"), None)
+    by_folder = {copy.include.path: copy for copy in found}
+    return next(filter(None, map(by_folder.get, variables.include_folders(context.env))), None)
 
 
 def _is_linkable(context: Context, toolkit: Toolkit, name: str) -> bool:
