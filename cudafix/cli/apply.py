@@ -91,6 +91,9 @@ def apply(
         shell=dialect,
         say=reporter.say,
     )
+    for finding in applied.plan.findings:
+        if finding.is_side_effect and applied.script:
+            reporter.warn(f"{finding.message} {finding.fix}")
     if as_json:
         print_json(applied.to_json())
     elif dry_run and applied.provided:

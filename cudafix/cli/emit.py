@@ -27,7 +27,8 @@ def lenient_plan(options: Options) -> Plan:
     if plan.blocks and (options.consumers or not plan.ready):
         raise BlockedError(f"cannot serve {', '.join(block.consumer for block in plan.blocks)}")
     for finding in plan.findings:
-        if (finding.severity == "error" or finding.id == "node-not-probed") and has_own_fix(finding, plan):
+        matters_now = finding.severity == "error" or finding.is_side_effect or finding.id == "node-not-probed"
+        if matters_now and has_own_fix(finding, plan):
             reporter.warn(f"{finding.message} {finding.pasteable_fix}")
     return plan
 
