@@ -28,6 +28,10 @@ _NAME_IN_FIRST_SECTION = 0xFFFF
 _USUAL_STRING, _LONGEST_STRING, _MOST_LIBRARIES = 512, 1 << 17, 2000
 
 
+class NoSections(Malformed):
+    """The file has no section table."""
+
+
 @record
 class Elf:
     fatbins: tuple[Span, ...]
@@ -73,7 +77,7 @@ def _section_table(file: Span) -> tuple[bytes, bytes]:
     if (bits, order) != (2, 1):
         raise Malformed("is not a 64-bit little-endian ELF file, as every CUDA program is")
     if offset == 0:
-        raise Malformed("has had its section table removed, so its GPU code cannot be found")
+        raise NoSections("has had its section table removed, so its GPU code cannot be found")
     if entry_size != _SECTION.size:
         raise Malformed(f"is damaged: its section headers claim {entry_size} bytes each")
     if count == 0 or names_at == _NAME_IN_FIRST_SECTION:

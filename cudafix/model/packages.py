@@ -40,6 +40,7 @@ class Part:
     essential: bool = False
     """The package is of no use without it. Otherwise it may be a plug-in, or meant for another machine."""
     kernels: tuple[KernelsText, ...] = ()
+    has_unread_kernels: bool = False
     cuda: int | None = None
     """The CUDA major of the libraries that it links or opens."""
     links_torch: bool = False
@@ -87,7 +88,7 @@ class Distribution:
     cuda_release: VersionText | None = None
     """The major, or the release, that torch's CUDA must have for it to be imported."""
     gone: tuple[str, ...] = ()
-    """The first few of its files that are missing or cut short."""
+    """The first few of its files that are missing or corrupt."""
     gone_count: int = 0
     overwritten: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The first few of its files that hold another package's content, by that package."""

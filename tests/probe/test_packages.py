@@ -129,6 +129,16 @@ def test_what_counts_as_damage(env):
     assert judged(env) == {"torch": "ok", "cut": DAMAGED, "emptied": DAMAGED, "stripped": "ok", "slim": "ok"}
 
 
+def test_what_cannot_be_read_but_loads_is_not_called_broken(env):
+    env.with_torch()
+    whole = env.extension(sms=[90])
+    # The offset of the section table, which the loader never reads; and the magic number of the GPU code.
+    odd = {"bare": whole[:40] + bytes(8) + whole[48:], "packed": whole.replace(b"\x50\xed\x55\xba", b"PACK")}
+    for name, content in odd.items():
+        env.install(name, "1", {f"{name}/__init__.py": "import torch", f"{name}/_C.so": content})
+    assert judged(env) == {"torch": "ok", "packed": "unknown"}
+
+
 @pytest.mark.parametrize("last", ["runtime", "runtime-gpu"])
 def test_two_variants_of_one_package(env, last):
     builds = {"runtime": env.library(), "runtime-gpu": env.library(sms=[90])}

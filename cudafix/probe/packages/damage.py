@@ -70,7 +70,7 @@ def overwritten_files(claims: Claims, watch: Watch) -> dict[tuple[str, str], dic
         size = watch.size(path)
         fitting = [(package, entry) for package, entry in owners if entry.size == size]
         if len({entry.digest for _, entry in fitting}) > 1:
-            digest = _digest(path)
+            digest = digest_of(path)
             fitting = [(package, entry) for package, entry in fitting if entry.digest == digest]
         for winner, held in fitting[:1]:
             for package in (package for package, entry in owners if entry.digest != held.digest):
@@ -78,7 +78,7 @@ def overwritten_files(claims: Claims, watch: Watch) -> dict[tuple[str, str], dic
     return lost
 
 
-def _digest(path: str) -> str | None:
+def digest_of(path: str) -> str | None:
     """Returns a file's digest as a RECORD spells it."""
     sha = hashlib.sha256()
     try:

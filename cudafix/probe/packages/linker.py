@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from typing import TypeVar
 
 from cudafix.binary import symbols
-from cudafix.binary.elf import Elf, read_elf
+from cudafix.binary.elf import Elf, NoSections, read_elf
 from cudafix.binary.gpu_code import with_file
 from cudafix.binary.spans import Malformed, Span
 from cudafix.data.libraries import is_cuda_library, library_of_file, library_of_symbol
@@ -27,12 +27,21 @@ _TORCH_SYMBOL = re.compile(r"_Z[A-Z]{1,5}(3c10|2at|5torch|6caffe2)\d|_ZN8pybind1
 _MAY_BE_CUDAS = ("cu", "nc", "np", "nv", "__cu", "__nv")
 
 
+def _headers(file: Span) -> Elf:
+    try:
+        return read_elf(file)
+    except NoSections:
+        # The loader needs none, so it is no fault; but nothing can be learnt of such a file.
+        return Elf((), Linking(), machine=0)
+
+
 @dataclass
 class Closure:
     """A library and all that is loaded with it."""
 
     files: dict[str, str] = field(default_factory=dict)
     """The paths that this load adds, by the name that each was asked for by."""
+    opened: Sequence[str] = ()
     outside: list[str] = field(default_factory=list)
     asked: set[str] = field(default_factory=set)
 
@@ -67,7 +76,7 @@ class Linker:
 
     def _elf(self, path: str) -> Elf | str:
         """Returns a library's headers, or why they cannot be read."""
-        return self._read(path, read_elf)
+        return self._read(path, _headers)
 
     def linking(self, path: str) -> Linking:
         elf = self.elf(path)
@@ -107,7 +116,7 @@ class Linker:
 
         `fallback` has the libraries that its package would load by their paths.
         """
-        found, settled = Closure({os.path.basename(path): path}), set(loaded)
+        found, settled = Closure({os.path.basename(path): path}, opens), set(loaded)
         pending: list[tuple[str, Sequence[str], list[str]]] = [(path, opens, self._interpreters)]
         for file, opened, inherited in pending:
             linking = self.linking(file)

@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from cudafix.binary.gpu_code import read_files
-from cudafix.data.libraries import LIBRARIES, library_of_file
+from cudafix.data.libraries import library_of_file
 from cudafix.data.packages import Known, package_fact
-from cudafix.model.binary import Linking, kernels_text
+from cudafix.model.binary import Binary, Linking, kernels_text
 from cudafix.model.libraries import DRIVER_LIBRARY
 from cudafix.model.packages import TORCH, TORCH_LIBRARY, Part
 from cudafix.model.versions import is_in, version
-from cudafix.probe.libraries import chunks
 from cudafix.probe.packages.imports import Imports
 from cudafix.probe.packages.installed import Installed, extension_name
 from cudafix.probe.packages.linker import Closure, Linker
+from cudafix.probe.packages.opened import opened_by
 
 _SHOWN_SYMBOLS = 3
 
@@ -29,15 +29,6 @@ def touches_gpu(path: str, linker: Linker) -> bool:
     if isinstance(elf, str):
         return False
     return bool(elf.fatbins) or any(library_of_file(name) or TORCH_LIBRARY.match(name) for name in elf.linking.needed)
-
-
-def holds(path: str, pattern: str) -> list[tuple[str, ...]]:
-    """Returns the groups of each match of a pattern in the first piece of a file that has any."""
-    compiled = re.compile(pattern.encode())
-    for chunk in chunks(path):
-        if found := [tuple(group.decode() for group in match.groups()) for match in compiled.finditer(chunk)]:
-            return found
-    return []
 
 
 @dataclass
@@ -52,9 +43,8 @@ class PartReader:
     def read(self, paths: Sequence[str]) -> tuple[Part, ...]:
         """Returns the parts among a package's libraries. What an essential one links is essential too."""
         essential = [path for path in paths if self._is_essential(path)]
-        chosen = (
-            essential if self.row.essential else [p for p in paths if p in essential or touches_gpu(p, self.linker)]
-        )
+        others = [] if self.row.essential else [path for path in paths if touches_gpu(path, self.linker)]
+        chosen = [path for path in paths if path in essential or path in others]
         closures = {path: self._closure(path) for path in chosen}
         linked = {os.path.realpath(file) for path in essential for file in closures[path].files.values()}
         for path in paths:
@@ -83,32 +73,14 @@ class PartReader:
         preloads = self.imports.loads_by_path if self.row.preloads is None else self.row.preloads
         own = {os.path.basename(file): file for file in self.package.binaries}
         fallback = {**self.elsewhere, **(self.linker.wheels if preloads else {}), **own}
-        return self.linker.closure(path, list(self._opens(path)), self._loaded(path), fallback)
-
-    def _opens(self, path: str) -> Iterator[str]:
-        for rule in self.row.opens:
-            if not fnmatchcase(self.package.relative(path), rule["by"]):
-                continue
-            files = [path]
-            if "file" in rule:
-                files = [
-                    f"{self.package.site}/{file}" for file in self.package.recorded if fnmatchcase(file, rule["file"])
-                ]
-            for file in files[:1]:
-                matches = [match.groups() for match in re.finditer(rule["path"], file)] if "path" in rule else None
-                for groups in holds(file, rule["content"]) if matches is None else matches:
-                    if "gives" in rule:
-                        yield rule["gives"].format(*map(str.lower, groups))
-                    else:
-                        yield from filter(
-                            None, (LIBRARIES[name].soname_for(int(groups[0])) for name in rule["libraries"])
-                        )
+        return self.linker.closure(path, opened_by(self.package, path), self._loaded(path), fallback)
 
     def _part(self, path: str, closure: Closure, siblings: Sequence[str]) -> Part:
         linker = self.linker
-        unreadable = {file: why for file in closure.files.values() if isinstance(why := linker.elf(file), str)}
-        for file, why in unreadable.items():
-            return Part(path, unreadable=f"{os.path.basename(file)} {why}")
+        for file in closure.files.values():
+            if isinstance(why := linker.elf(file), str):
+                return Part(path, unreadable=f"{os.path.basename(file)} {why}")
+        code = self._gpu_code(path)
         linkings = list(map(linker.linking, closure.files.values()))
         links_torch = any(map(TORCH_LIBRARY.match, closure.asked)) and self.package.name != TORCH
         lacks = dict(linker.lacking_from_cuda(closure, self._loaded(path)))
@@ -117,8 +89,9 @@ class PartReader:
         return Part(
             path,
             module=extension_name(self.package.relative(path)),
-            kernels=self._kernels(path),
-            cuda=_cuda_major([*linker.linking(path).needed, *self._opens(path)]) or _cuda_major(closure.outside),
+            kernels=tuple(kernels_text(code)),
+            has_unread_kernels=code.unreadable is not None,
+            cuda=_cuda_major([*linker.linking(path).needed, *closure.opened]) or _cuda_major(closure.outside),
             links_torch=links_torch,
             needs_driver=any(map(DRIVER_LIBRARY.match, closure.asked)),
             outside=tuple(closure.outside),
@@ -128,11 +101,10 @@ class PartReader:
             executable_stack=any(linking.executable_stack for linking in linkings),
         )
 
-    def _kernels(self, path: str) -> tuple[str, ...]:
+    def _gpu_code(self, path: str) -> Binary:
         elf = self.linker.elf(path)
-        if isinstance(elf, str) or not elf.fatbins:
-            return ()
-        return tuple(text for binary in read_files([path]).binaries for text in kernels_text(binary))
+        found = read_files([path]).binaries if not isinstance(elf, str) and elf.fatbins else ()
+        return found[0] if found else Binary(path)
 
 
 def _is_nvidias(name: str) -> bool:

@@ -16,7 +16,8 @@ from cudafix.probe.packages import damage
 from cudafix.probe.packages.imports import Imports, imports_of
 from cudafix.probe.packages.installed import Installed, installed_on
 from cudafix.probe.packages.linker import Linker
-from cudafix.probe.packages.parts import PartReader, holds, touches_gpu
+from cudafix.probe.packages.opened import matches_in
+from cudafix.probe.packages.parts import PartReader, touches_gpu
 from cudafix.state.package_cache import Watch
 from cudafix.system.files import read_or_empty
 
@@ -81,7 +82,7 @@ class _Environment:
         installer = package.read("INSTALLER").strip()
         # conda moves and patches files after the RECORD is written.
         gone = [] if installer == "conda" else damage.gone_files(package, self.watch)
-        gone += (path for path in package.binaries if self._is_cut_short(package, path))
+        gone += (path for path in package.binaries if self._is_corrupt(package, path))
         lost = self.lost.get((package.site, package.name), {})
         described = Distribution(
             package.name,
@@ -100,9 +101,11 @@ class _Environment:
         )
         return described if damage.is_library_wheel(package) else self._with_code(described, package)
 
-    def _is_cut_short(self, package: Installed, path: str) -> bool:
-        size = self.watch.size(path)
-        return bool(size and size < (package.binaries[path].size or 0)) and isinstance(self.linker.elf(path), str)
+    def _is_corrupt(self, package: Installed, path: str) -> bool:
+        """Whether a library has changed into what cannot be read. A linker script, say, never could be."""
+        recorded = package.binaries[path].digest
+        is_unreadable = self.watch.size(path) and isinstance(self.linker.elf(path), str)
+        return bool(is_unreadable and recorded.startswith("sha256=")) and damage.digest_of(path) != recorded
 
     def _with_code(self, described: Distribution, package: Installed) -> Distribution:
         row, libraries = known(package.name), self._libraries(package)
@@ -132,7 +135,9 @@ class _Environment:
         if not elves or len(elves) < len(package.binaries) or any(elf.fatbins for elf in elves):
             return False
         sign = package_fact("built_without_cuda")
-        return known(package.name).has_kernels or any(part.links_torch and holds(part.path, sign) for part in parts)
+        return known(package.name).has_kernels or any(
+            part.links_torch and matches_in(part.path, sign) for part in parts
+        )
 
     def _missing_imports(self, package: Installed, imports: Imports) -> Iterator[str]:
         for name in _requirements(package):

@@ -114,6 +114,8 @@ def _doubts(context: Context, package: Distribution, found: Sequence[Choice]) ->
     for choice in found:
         if choice.faults and not is_expected_to_fail(choice):
             yield f"has a part that may be optional, {choice.part.name}, which {choice.faults[0].message}"
+        if choice.part.has_unread_kernels:
+            yield f"has GPU code in {choice.part.name} that cannot be read"
         if choice.doubt:
             yield choice.doubt.message
     is_all_gpu_code = found and all(choice.part.needs_driver for choice in found) and not known(package.name).names
