@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import modules, real, slurm
+from support import modules, real, site_python, slurm
 from support.slurm import batch
 
 pytestmark = pytest.mark.full
@@ -100,3 +100,11 @@ def test_where_no_set_serves_all_a_job_gets_its_own_nodes_and_plan_offers_one_to
     plan = json.loads(printed)["plan"]
     assert set(plan["consumers"].values()) == {"ready"}
     assert (plan["toolkit"]["version"][:4], plan["archs"]) == ("13.0", ["9.0"])
+
+
+def test_a_venv_on_a_modules_python_imports_torch_in_a_bare_job(user, tmp_path):
+    loaded = modules.module(modules.user_of(user, "lmod", site_python.install(tmp_path)), "load", "python/site")
+    script = site_python.venv_with_torch(loaded).emit("--partition", "h100")
+    lines = (f"! {tmp_path}/venv/bin/python -V", f". {script}", "python -c 'import torch; print(torch.__version__)'")
+    printed = batch(user, "h100", *lines, flags=["--export=NONE"])
+    assert "cannot open shared object file" in printed and printed.endswith("+cu130\n")
