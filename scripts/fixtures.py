@@ -154,6 +154,7 @@ NAMED: dict[str, Callable[[Path], None]] = {
     "channel-11.8": channel_of_cuda_11,
     "environment-modules": lambda prefix: debian(prefix, "environment-modules"),
     "pixi": lambda prefix: conda(prefix, "pixi"),
+    "apptainer": lambda prefix: conda(prefix, "apptainer"),
     "conda-lock": lambda prefix: venv(prefix, "conda-lock"),
     "cuobjdump": lambda prefix: conda(prefix, "cuda-cuobjdump", "cuda-nvdisasm"),
     "driver-535": lambda prefix: debian(prefix, "libcuda1", "libnvidia-ml1", "nvidia-smi"),
@@ -191,6 +192,8 @@ TIERS = {
         *(f"triton-{version}" for version in ("2.1", "2.3", "3.2", "newest")),
         "ptxas-11.8",
         "python-3.8",
+        "python-{}.{}".format(*sys.version_info),
+        "apptainer",
     ],
 }
 

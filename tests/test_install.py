@@ -1,5 +1,6 @@
 """cudafix as a user gets it: installed outside the checkout, and by the README's own commands."""
 
+import json
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ import pytest
 
 import cudafix
 
-from support import real
+from support import container, real
 from support.cli import Cli, statuses
 
 # What pip and pixi need to reach this machine's package sources.
@@ -94,3 +95,25 @@ def test_every_link_in_the_manual_leads_somewhere():
     for page in (real.PROJECT / "README.md", *(real.PROJECT / "docs").glob("*.md")):
         targets = re.findall(r"\]\(([\w/.-]+\.md)[#)]", page.read_text())
         assert [target for target in targets if not (page.parent / target).exists()] == [], page
+
+
+@pytest.mark.full
+def test_the_manuals_way_into_an_apptainer_image(online, clone, tmp_path):
+    online.execute(sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--wheel-dir", "wheels", clone)
+    start, image = container.exec_in_image(tmp_path)
+
+    def inside(*command, flags=()):
+        return online.execute(*start, *flags, image, *command).stdout
+
+    inside("python3", "-m", "venv", "tool")
+    inside("tool/bin/pip", "install", "--no-index", "--find-links", "wheels", "cudafix")
+    target = ("--driver", "580", "--gpu", "A100,H100")
+    applied = json.loads(inside("tool/bin/cudafix", "apply", "--light", "--json", *target))
+    assert statuses(applied) == {"nvcc": "built"}
+    assert (applied["plan"]["toolkit"]["root"], applied["plan"]["python"]) == (
+        "/usr/local/cuda",
+        "/opt/python/bin/python3",
+    )
+    inside("tool/bin/cudafix", "emit", "--format", "env", "--shell", "sh", "-o", "cuda.env", *target)
+    printed = inside("sh", "-c", 'echo "$CUDAARCHS"; nvcc --version', flags=["--env-file", "cuda.env"])
+    assert printed.startswith("80-real;90") and "release 13.0" in printed

@@ -148,6 +148,8 @@ def _with_command(run: _Run, applied: Applied, command: Sequence[str], pixi: Pix
     script = None if tried.failure else write_script(planned.plan, shell, env=run.env)
     if script:
         note_proven(planned.request.home, script)
+    if script and planned.request.slurm and applied.report:
+        conclude(planned, applied.report, run.env)
     return replace(applied, plan=planned.plan, script=script, command=tried)
 
 

@@ -83,15 +83,23 @@ def write_kernel(
 
 
 def write_env_file(
-    plan: Plan, *, output: str | None = None, env: Environment | None = None, say: Say | None = None
+    plan: Plan,
+    *,
+    quoted: bool = False,
+    output: str | None = None,
+    env: Environment | None = None,
+    say: Say | None = None,
 ) -> str:
-    """Write the values that the script gives in `env` as NAME=value lines, and return the file's path."""
+    """Write the values that the script gives in `env` as NAME=value lines, and return the file's path.
+
+    With `quoted`, a value is quoted where sh would need that, as Apptainer does and Docker must not have.
+    """
     from cudafix.emit.env_file import emit_env_file
 
     env = or_ours(env)
     home = home_folder(env)
     with spared_by_clean(home):
-        path = emit_env_file(plan, home, following_modules(env), output, _reporter(say))
+        path = emit_env_file(plan, home, following_modules(env), output, _reporter(say), quoted=quoted)
         _keep(home, path)
     return path
 

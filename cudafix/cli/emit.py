@@ -49,14 +49,14 @@ def emit(
     form, output = form.strip().lower(), output and os.path.expanduser(output)
     if form not in FORMATS:
         raise InputError(f"--format {form}: no such format", f"Choose from {', '.join(FORMATS)}.")
-    if shell and form != "script":
-        raise InputError(f"--shell does not apply to --format {form}")
     dialect = choose_shell(shell)
+    if shell and form != "script" and (form, dialect) != ("env", "sh"):
+        raise InputError(f"--shell does not apply to --format {form}", "With --format env, --shell sh adds quotes.")
     plan = lenient_plan(options)
     if form == "script":
         path = write_script(plan, dialect, output=output, say=tell)
     elif form == "env":
-        path = write_env_file(plan, output=output, say=tell)
+        path = write_env_file(plan, quoted=bool(shell), output=output, say=tell)
     else:
         path = _kernel(plan, output) if form == "jupyter" else _modulefile(plan, form, output)
     if as_json:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Mapping
 
 from cudafix.emit import deliver, prepare, refuse_unless_file, script_path
@@ -14,7 +15,9 @@ from cudafix.model.reporter import Reporter
 _SPECIAL_TO_SHELLS = re.compile(r"""[\s;&|<>()$`"'\\]""")
 
 
-def emit_env_file(plan: Plan, home: str, env: Mapping[str, str], output: str | None, reporter: Reporter) -> str:
+def emit_env_file(
+    plan: Plan, home: str, env: Mapping[str, str], output: str | None, reporter: Reporter, *, quoted: bool
+) -> str:
     """Write the values that the script's variables would have in `env`. One that it unsets is left empty."""
     refuse_unless_file(output)
     after = after_sourcing(env, plan.settings)
@@ -24,10 +27,10 @@ def emit_env_file(plan: Plan, home: str, env: Mapping[str, str], output: str | N
         raise CudafixError(f"{broken[0]} has a line break, which --format env cannot hold", "Use --format script.")
     if plan.target.compat:
         reporter.warn("forward compatibility is left out, as these lines cannot tell which driver they meet.")
-    if special := [name for name, value in values.items() if _SPECIAL_TO_SHELLS.search(value)]:
-        reporter.note(
-            f"nothing is quoted, so a reader that takes the lines for shell code will garble {', '.join(special)}."
-        )
+    if quoted:
+        values = {name: shlex.quote(value) for name, value in values.items()}
+    elif special := [name for name, value in values.items() if _SPECIAL_TO_SHELLS.search(value)]:
+        reporter.note(f"Apptainer reads these lines as shell code, and needs --shell sh for {', '.join(special)}.")
     prepare(plan)
     text = "".join(f"{name}={value}\n" for name, value in values.items())
     return deliver(text, home, output, script_path(plan, home, text, "env"), reporter)

@@ -19,7 +19,7 @@ def test_the_lines_are_the_scripts_values_and_nothing_else(cli):
     sourced = user.sourced(*flags).env
     changed = {name: value for name, value in sourced.items() if value != user.env.get(name)}
     assert values == {name: value for name, value in changed.items() if not name.startswith(("CUDAFIX_", "PWD"))}
-    assert "will garble TORCH_CUDA_ARCH_LIST, CUDAARCHS" in done.stderr
+    assert "needs --shell sh for TORCH_CUDA_ARCH_LIST, CUDAARCHS" in done.stderr
     assert "release 13.0" in cli.with_env(**values).execute("nvcc", "--version").stdout
 
 

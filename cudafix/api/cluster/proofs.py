@@ -59,14 +59,15 @@ def stamps_of_parts(plan: Plan) -> dict[str, Stamp | None]:
 def keep_proof(planned: Planned, report: Report, env: Mapping[str, str]) -> Proof | None:
     """Store what the report proves, and return it; None if it proves nothing."""
     cluster, plan = Cluster.of(planned.request, env), planned.plan
-    passed = {node.name for node in report.nodes if node.checks and not node.not_checked}
+    passed = {node.name for node in report.nodes if not node.not_checked}
     kinds = [kind for kind in cluster.slurm.kinds if kind.name in passed]
     if not kinds:
         return None
     routes = [route for kind in kinds for route in kind.routes]
     proof = Proof(
         cluster.store.cluster,
-        plan,
+        # The other findings are of the login node's environment, which a job need not share.
+        replace(plan, findings=tuple(finding for finding in plan.findings if finding.is_side_effect), rejections=()),
         _asked(planned.request),
         tuple(kind.name for kind in kinds),
         tuple(sorted({name for route in routes for name in route.nodes})),
@@ -139,7 +140,9 @@ def _proofs(cluster: Cluster) -> list[Proof]:
 
 
 def _asked(request: Request) -> Flags:
-    return {flag: words for flag, words in request.flags.items() if flag not in _INCIDENTAL}
+    asked = {flag: words for flag, words in request.flags.items() if flag not in _INCIDENTAL}
+    # As typed, it may be a relative path.
+    return asked | {"--project": ("--project", request.project.root)} if request.project else asked
 
 
 def _answers(proof: Proof, request: Request) -> bool:

@@ -26,13 +26,13 @@ def check_by_queue(cluster: Cluster, job: VerifyJob, task: Task, tell: Callable[
     """Tell how the checks of each kind stand, submitting those that were never queued."""
     plan = job.plan
     # The script's name holds its content, but not that of the programs and packages that it names.
-    subject = (job.script, job.deep, job.require_gpu, stamps_of_parts(plan), _installed(plan))
+    subject = (job.script, job.deep, job.require_gpu, stamps_of_parts(plan), _installed(plan), plan.packages)
     with cluster.queue() as queue:
         jobs = {
             kind: queue.job_for(kind, VERIFY, subject, _owner(cluster.request, plan)) for kind in cluster.slurm.kinds
         }
         standing = {kind: queue.look(queued, kind, has_answer) for kind, queued in jobs.items()}
-        has_failed = any("failed" in _statuses(ended) for ended in standing.values() if ended)
+        has_failed = any(map(_has_failed_check, filter(None, standing.values())))
         for kind, ended in standing.items():
             if has_failed and (ended is None or ended.waiting):
                 queue.withdraw([jobs[kind]])
@@ -84,6 +84,13 @@ def _installed(plan: Plan) -> dict[str, str]:
     return plan.python.packages if plan.python else {}
 
 
+def _has_failed_check(ended: Ended) -> bool:
+    answer = answer_of(Report, ended)
+    return not isinstance(answer, str) and any(check.status == "failed" for check in answer.checks)
+
+
 def _statuses(ended: Ended) -> set[str]:
     answer = answer_of(Report, ended)
-    return set() if isinstance(answer, str) else {check.status for check in answer.checks}
+    if isinstance(answer, str):
+        return set()
+    return {*(check.status for check in answer.checks), *(package.status for package in answer.packages)}

@@ -1,4 +1,4 @@
-"""Load each module whose name suggests a toolkit, a CUDA library or gcc, and then those that it uncovers."""
+"""Load each module whose name suggests a toolkit, a CUDA library, gcc or torch, and those that it uncovers."""
 
 from __future__ import annotations
 

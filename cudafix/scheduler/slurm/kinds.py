@@ -22,7 +22,8 @@ def distinct_kinds(layout: Sequence[NodeKind], slurm: Slurm) -> list[NodeKind]:
             joined = [group for group in groups if group[0].stands_for(kind)][:1]
         groups = [group for group in groups if group not in joined]
         groups.append([*(member for group in joined for member in group), kind])
-    ranked = (sorted(group, key=lambda kind: _rank(kind, slurm)) for group in groups)
+    apart = ([_kept_off(kind, group, groups) for kind in group] for group in groups)
+    ranked = (sorted(group, key=lambda kind: _rank(kind, slurm)) for group in apart)
     return sorted((replace(best, fallbacks=tuple(rest)) for best, *rest in ranked), key=lambda kind: kind.name)
 
 
@@ -40,6 +41,14 @@ def _as_reached(kind: NodeKind, layout: Sequence[NodeKind], slurm: Slurm) -> Nod
         strangers = {name for other in rivals for name in other.nodes} - set(kind.nodes)
         kind = replace(kind, others=tuple(sorted({*kind.others, *strangers})))
     return kind
+
+
+def _kept_off(kind: NodeKind, own: Sequence[NodeKind], groups: Sequence[Sequence[NodeKind]]) -> NodeKind:
+    """A kind of unknown type without the nodes that smaller partitions set apart as another."""
+    rivals = (group[0] for group in groups if group is not own and group[0].stands_for(kind))
+    theirs = {name for rival in rivals for name in rival.nodes} - set(own[0].nodes)
+    nodes = tuple(name for name in kind.nodes if name not in theirs)
+    return replace(kind, nodes=nodes, others=tuple(sorted({*kind.others, *theirs}))) if theirs else kind
 
 
 def _rank(kind: NodeKind, slurm: Slurm) -> tuple[object, ...]:
