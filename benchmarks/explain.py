@@ -27,6 +27,7 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "one line": lambda n: f"batch {n} requires no error handling; ",
     "64 ranks": lambda n: f"[rank{n % 64}]: {ERROR}",
     "near misses": lambda n: f"skipped: [Errno 2] No such file or directory: '/data/{n}.png'\n",
+    "fallbacks": lambda n: f"INFO: could not load shard {n}, cache is not available; torch 2.{n % 9} goes on\n",
     "short lines": lambda n: f"{n % 10}\n",
 }
 
