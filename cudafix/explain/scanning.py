@@ -123,9 +123,12 @@ def _matches(
 ) -> Iterator[tuple[Signature, Wording, re.Match[bytes]]]:
     anchors = anchor_index().likely_in(squeezed.text)
     start, end = squeezed.offset_of(piece.start), squeezed.offset_of(piece.end)
+    # A shape's words are everyday ones, so its search goes on only where something speaks of an error.
+    has_error = b"error" in squeezed.text
     for signature in signatures():
         for wording in signature.wordings:
-            if (present := wording.anchors & anchors) and (seen[wording] < _MATCH_LIMIT or wording not in in_earnest):
+            goes_on = wording not in in_earnest and (has_error or not signature.shape)
+            if (present := wording.anchors & anchors) and (seen[wording] < _MATCH_LIMIT or goes_on):
                 own = (match for match in wording.matches(squeezed.text, present) if start <= match.start() < end)
                 first = list(islice(own, _MATCH_LIMIT - seen[wording]))
                 seen[wording] += len(first)
