@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from urllib.parse import unquote, urlsplit
 
 from cudafix.api.packages import judge_folder
 from cudafix.api.plan import Environment, Planned
@@ -46,6 +48,10 @@ class Chooser:
         """The first choice of each repair that resolves together with those before it, and why any has none."""
         resolved, unmet = Resolved(), []
         for choices in repairs:
+            # Candidates are judged against the torch that is installed.
+            if choices[0].hold and any(step.name == TORCH and step.verb == "replace" for step in resolved.steps):
+                unmet.append(f"{choices[0].seek} must fit the new torch; repair again once that is in place")
+                continue
             reasons = []
             for choice in choices:
                 try:
@@ -59,10 +65,11 @@ class Chooser:
 
     def _resolve(self, change: Change, latest: Change) -> Resolved:
         installs = self._installs(change)
-        again = tuple(pin for pin in change.restore if name_in(pin) not in {release.name for release in installs})
-        # `==2.13.0` would take 2.13.0+cpu.
-        restores = self.ask(tuple(pin.replace("==", "===") for pin in again), alone=True) if again else []
         versions = {package.name: package.version for package in self.installed}
+        # Unlike pip's, our removal of a twin spares the shared files, so a package that is whole needs nothing.
+        whole = [found.name for found in self.installer.python.distributions if not (found.gone or found.overwritten)]
+        settled = {*whole, *(release.name for release in installs)}
+        restores = [self._again(line, versions) for line in change.restore if name_in(line) not in settled]
         steps = [Step(new.name, versions.get(new.name), new.version, new.size) for new in (*installs, *restores)]
         leaving = [name for name in (*change.remove, *change.displace) if name not in {step.name for step in steps}]
         steps += (Step(name, versions[name], None) for name in leaving if name in versions)
@@ -74,6 +81,17 @@ class Chooser:
             fix = keepers_fix(python, Keeper("conda", condas[0].name), change)
             raise InstallerError(f"that is conda's to do: {fix.text}")
         return Resolved(change, tuple(installs), tuple(restores), tuple(sorted(steps, key=lambda step: step.name)))
+
+    def _again(self, requirement: str, versions: Mapping[str, str]) -> Release:
+        """The wheel of an installed release: the file that it came from, or the index's."""
+        name, _, address = requirement.partition(" @ ")
+        if not address:
+            # `==2.13.0` would take 2.13.0+cpu.
+            return self.ask((requirement.replace("==", "==="),), alone=True)[0]
+        path = unquote(urlsplit(address).path)
+        if not os.path.isfile(path):
+            raise InstallerError(f"{name} was installed from {path}, which is gone")
+        return Release(name, versions.get(name, ""), os.path.getsize(path), path)
 
     def _installs(self, change: Change) -> list[Release]:
         """The wheels for a change's requirements. torch stays unless it is named, and no CPU build is taken."""

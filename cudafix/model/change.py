@@ -46,7 +46,7 @@ class Change:
     install: tuple[str, ...] = ()
     """Requirements, which are resolved with their dependencies."""
     restore: tuple[str, ...] = ()
-    """Installed releases whose files are to be written anew, as `name==version`."""
+    """Installed releases whose files are to be written anew, as `name==version` or `name @ file://wheel`."""
     hold: tuple[str, ...] = ()
     """Installed releases that the resolver must leave as they are, as `name==version`."""
     seek: str | None = None

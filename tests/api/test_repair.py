@@ -164,6 +164,24 @@ def test_twin_wheels_leave_the_one_that_torch_needs_whole(cli):
     assert lab.cures("package-files-damaged", "nvidia-nccl-cu13") == [restored]
 
 
+def test_a_leftover_twin_is_removed_with_no_index(cli):
+    lab = Lab(cli, "uv")
+    lab.nvidia("nvidia-nccl-cu12", "2.18.1", "libnccl.so.2", "ncclOld")
+    lab.nvidia("nvidia-nccl-cu13", "2.30.7", "libnccl.so.2", "ncclMemFree")
+    lab.venv.install("nvidia-nccl-cu12", "nvidia-nccl-cu13")
+    for wheel in lab.house.folder.iterdir():
+        wheel.unlink()
+    assert lab.cures("package-files-damaged", "nvidia-nccl-cu12") == [("nvidia-nccl-cu12", "2.18.1", None)]
+
+
+def test_a_hand_built_wheel_is_restored_from_its_own_file(lab):
+    lab.extension("splat", "1.0", NEW)
+    own = shutil.move(next(lab.house.folder.glob("splat*")), lab.cli.folder)
+    lab.venv.install(own, "torchvision==0.29.1")
+    (lab.venv.site / "splat/_C.so").unlink()
+    assert lab.cures("package-files-damaged", "splat") == [("splat", "1.0", "1.0")]
+
+
 def test_a_missing_library_gets_its_wheel(cli):
     lab = Lab(cli, "uv")
     lab.nvidia("nvidia-cudnn-cu12", "9.1.0", "libcudnn.so.9", "cudnnCreate")

@@ -70,6 +70,12 @@ def test_only_the_libraries_that_the_new_ones_would_overwrite_are_removed():
     assert fix.startswith(f"{PIP} uninstall -y nvidia-nccl-cu13 && {PIP} install torch==2.10.0 ")
 
 
+def test_a_wheel_that_an_earlier_torch_left_is_made_whole_for_the_new_one():
+    installed = ("nvidia-nccl-cu13==2.30.7", "nvidia-nccl-cu12==2.27.5")
+    steps = block(CUDA_13, "580.65.06", "7.0", installed).fix.split(" && ")
+    assert steps[1] == f"{PIP} install --force-reinstall --no-deps nvidia-nccl-cu12==2.27.5" and "torch==" in steps[2]
+
+
 @pytest.mark.parametrize(
     ("keeper", "command"),
     [

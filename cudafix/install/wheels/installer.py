@@ -59,11 +59,13 @@ class Release:
     name: str
     version: str
     size: int | None = None
+    file: str | None = None
+    """The wheel itself, if it comes from no index."""
 
     @property
     def pin(self) -> str:
         """The requirement that only this build meets: `==` would also take one with a local label, such as +cpu."""
-        return f"{self.name}==={Version(self.version)}"
+        return self.file or f"{self.name}==={Version(self.version)}"
 
 
 @record

@@ -46,7 +46,7 @@ def pip_commands(python: Python | None, change: Change) -> list[Command]:
         pip = (executable, "-m", "pip")
         remove, install, restore = (*pip, "uninstall", "-y"), (*pip, "install"), (*pip, *_ANEW)
     wanted = (*change.install, *change.hold) if change.install else ()
-    return _with_operands((remove, (*change.remove, *change.displace)), (install, wanted), (restore, change.restore))
+    return _with_operands((remove, (*change.remove, *change.displace)), (restore, change.restore), (install, wanted))
 
 
 def keepers_fix(python: Python, keeper: Keeper, change: Change) -> Fix:

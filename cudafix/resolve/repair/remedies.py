@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cudafix.data.libraries import library_of_file, library_of_wheel
 from cudafix.data.packages import known
@@ -54,7 +55,10 @@ def rebuild_fix(context: Context, package: Distribution) -> Fix:
 
 def _goes_with_torch(context: Context, package: Distribution) -> bool:
     torch = _named(context, TORCH)
-    return package.name in (TORCH, *COMPANIONS) or (torch is not None and package.name in torch.requires)
+    required = torch.requires if torch else ()
+    return package.name in (TORCH, *COMPANIONS) or any(
+        name in required for name in (package.name, *package.overwritten)
+    )
 
 
 def _named(context: Context, name: str) -> Distribution | None:
@@ -81,6 +85,9 @@ def _whole_again(context: Context, python: Python, package: Distribution, faults
     # What else a damaged package seems to lack may be the doing of the damage, so only libraries are added.
     if _pin(package) in change.restore and (libraries := supplying(context, package.name, lacking)):
         change = merged([change, libraries])
+    if _pin(package) in change.restore and (package.source or "").startswith("file://"):
+        # The wheel that it came from may be a build that no index has.
+        return package_fix(python, replace(change, restore=(f"{package.name} @ {package.source}",)), change)
     return package_fix(python, change)
 
 
@@ -94,12 +101,13 @@ def _restoring(context: Context, package: Distribution) -> Change:
     rivals = [rival for name in package.overwritten if (rival := _named(context, name))]
     torch, cuda = _named(context, TORCH), _wanted_major(context)
 
-    def fitness(build: Distribution) -> tuple[bool, bool, bool]:
+    def fitness(build: Distribution) -> tuple[bool, bool, bool, bool, str]:
         wheel = library_of_wheel(build.name)
         majors = {wheel[1]} if wheel else {part.cuda for part in build.parts} - {None}
-        return torch is not None and build.name in torch.requires, cuda in majors, bool(majors)
+        is_torchs = torch is not None and build.name in torch.requires
+        # The name settles a tie, so that the fixes of two builds never remove both.
+        return is_torchs, cuda in majors, bool(majors), not build.overwritten, build.name
 
-    # On a tie the first stays, which is the one that the user installed last.
     kept = max([*rivals, package], key=fitness)
     return Change(remove=tuple(build.name for build in (*rivals, package) if build is not kept), restore=(_pin(kept),))
 

@@ -82,7 +82,11 @@ def _change_to(python: Python, build: TorchBuild) -> Change:
         install.append("numpy<2")
     series, others = ".".join(map(str, release(build.version))), [name for name in wanted if name in LABELLED[1:]]
     conda = (f"pytorch={series}.*=*cuda*", *others, f"cuda-version={major(build.cuda)}.*")
-    return Change(install=tuple(install), displace=_overwritten_by(python, major(build.cuda)), conda=conda)
+    displace = tuple(name for name in python.packages if shares_paths(name, major(build.cuda)))
+    # An earlier torch may have left the very wheels that this one needs, with their files since overwritten.
+    twins = (found[0].wheel_for(major(build.cuda)) for name in displace if (found := library_of_wheel(name)))
+    restore = tuple(f"{twin}=={installed[twin]}" for twin in twins if twin in installed)
+    return Change(displace=displace, install=tuple(install), restore=restore, conda=conda)
 
 
 def holding_torch(python: Python) -> tuple[str, ...]:
@@ -105,11 +109,6 @@ def _requirement(name: str, number: str, label: str | None, installed: dict[str,
     if installed.get(name, "").startswith(f"{number}+"):
         return f"{name}=={number},!={installed[name]}"
     return f"{name}=={number}"
-
-
-def _overwritten_by(python: Python, cuda: int) -> tuple[str, ...]:
-    """The installed library wheels of another CUDA major that share their paths with this one's."""
-    return tuple(name for name in python.packages if shares_paths(name, cuda))
 
 
 def shares_paths(wheel: str, cuda: int) -> bool:
