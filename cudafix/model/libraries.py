@@ -127,6 +127,8 @@ class Loader:
     preloads: tuple[Preload, ...] = ()
     beside_programs: tuple[Listing, ...] = ()
     """The library folders next to the entries of PATH, where those programs' RUNPATH may lead."""
+    private_needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a library in one of those, the files that only its own RPATH or RUNPATH finds."""
     by_torch_rpath: tuple[str, ...] = ()
     """The CUDA libraries that torch loads whatever LD_LIBRARY_PATH holds."""
     awaited_drivers: dict[str, str] = field(default_factory=dict)

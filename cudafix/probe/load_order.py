@@ -42,12 +42,29 @@ def found_by_rpath(torch_folder: str) -> tuple[str, ...]:
             rpath = [*_folders(() if linking.runpath else linking.rpath, path), *inherited]
             folders = _folders(linking.runpath, path) or rpath
             for name in filter(is_cuda_library, (*linking.needed, *_own_parts(path))):
-                found = next(filter(os.path.isfile, (f"{folder}/{name}" for folder in folders)), None)
+                found = _first_file(folders, name)
                 if name not in by_rpath:
                     by_rpath[name] = bool(found and not linking.runpath)
                     if found:
                         queue.append((found, rpath))
     return tuple(sorted(name for name, is_safe in by_rpath.items() if is_safe))
+
+
+def private_needs(path: str, usual: Sequence[str]) -> tuple[str, ...]:
+    """What a library loads from its own RPATH or RUNPATH, however indirectly, and the `usual` folders lack."""
+    found = [path]
+    for file in found:
+        linking = linking_of(file)
+        folders = _folders(linking.runpath or linking.rpath, file)
+        for name in linking.needed:
+            own = _first_file(folders, name)
+            if own and own not in found and not (is_cuda_library(name) or _first_file(usual, name)):
+                found.append(own)
+    return tuple(found[1:])
+
+
+def _first_file(folders: Sequence[str], name: str) -> str | None:
+    return next(filter(os.path.isfile, (os.path.normpath(f"{folder}/{name}") for folder in folders)), None)
 
 
 def _own_parts(path: str) -> list[str]:

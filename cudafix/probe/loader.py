@@ -13,7 +13,7 @@ from cudafix.model.libraries import DRIVER_LIBRARY, Listing, Loader
 from cudafix.model.python import Python
 from cudafix.model.variables import absolute_entries, system_library_folders
 from cudafix.probe.libraries import library_at, list_folder, with_versions
-from cudafix.probe.load_order import found_by_rpath, preloads
+from cudafix.probe.load_order import found_by_rpath, preloads, private_needs
 from cudafix.system import child
 from cudafix.system.files import read_or_empty
 
@@ -29,13 +29,18 @@ def probe_loader(envs: Sequence[Mapping[str, str]], machine: str) -> Loader:
     defaults = [f"{folder}/{name}" for folder in system_library_folders(machine) for name in _ALWAYS_SOUGHT]
     defaults = [path for path in defaults if not _is_32_bit(*os.path.split(path))]
     system = filter(None, map(library_at, dict.fromkeys([*cached, *defaults])))
+    beside = tuple(_beside_programs(envs[0]))
+    theirs = (f"{listing.path}/{name}" for listing in beside for name in listing.sonames)
     links = {entry: f"{entry}/libcuda.so.1" for entry in entries}
     return Loader(
         tuple(folders),
         tuple(system),
         tuple(path for path in cached if "/libcuda.so" in path),
         preloads=preloads(envs),
-        beside_programs=tuple(_beside_programs(envs[0])),
+        beside_programs=beside,
+        private_needs={
+            path: needs for path in theirs if (needs := private_needs(path, system_library_folders(machine)))
+        },
         awaited_drivers={
             entry: os.readlink(link)
             for entry, link in links.items()
@@ -53,10 +58,12 @@ def with_torch_rpath(loader: Loader, python: Python | None) -> Loader:
 
 
 def _beside_programs(env: Mapping[str, str]) -> Iterator[Listing]:
-    # The system's own are in the ld cache, and conda's programs have an RPATH, which nothing outranks.
+    """The library folders beside PATH's entries, but for the system's, a toolkit's and conda's, which uses RPATH."""
     prefixes = dict.fromkeys(map(os.path.dirname, absolute_entries(env, "PATH")))
     for prefix in prefixes:
-        if prefix not in ("/", "/usr") and not os.path.isdir(f"{prefix}/conda-meta"):
+        if prefix not in ("/", "/usr") and not any(
+            os.path.isdir(f"{prefix}/{name}") for name in ("conda-meta", "nvvm")
+        ):
             listings = (list_folder(f"{prefix}/{name}", _matters) for name in ("lib", "lib64"))
             yield from (with_versions(listing) for listing in listings if listing.sonames)
 

@@ -17,7 +17,7 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.rules.archs import list_objection
 from cudafix.resolve.rules.toolchain import driver_shortfall
 
-_KEPT_WRAPPER = Fix.by_user("The script keeps this wrapper, and gives nvcc another compiler. Do not pass it to -ccbin.")
+_KEPT = Fix.by_user("Do not pass it to -ccbin. The script gives nvcc another, and keeps this where it can.")
 
 
 def home_faults(context: Context, name: str, severity: Severity) -> Iterator[Finding]:
@@ -65,11 +65,12 @@ def compiler_faults(
     if context.compiler_path(value) is None:
         yield fault("host-compiler-missing", f"{subject} does not exist.")
     elif compiler is None:
-        yield fault("host-compiler-unknown", f"{subject} is neither gcc nor clang.", "warning")
+        unknown = fault("host-compiler-unknown", f"{subject} is neither gcc nor clang.", "warning")
+        yield unknown if severity == "error" else unknown.with_fix(_KEPT)
     else:
         for objection in compiler_objections(context, consumers, toolkit, compiler):
             finding = fault(objection.cause, f"{subject}, {compiler.label}, {objection.reason}.", severity)
-            yield finding.with_fix(_KEPT_WRAPPER) if severity != "error" and _is_fixed(context, value) else finding
+            yield finding.with_fix(_KEPT) if severity != "error" and _is_fixed(context, value) else finding
         if toolkit and toolkit.layout == "debian" and compiler.own_sysroot:
             message = f"{subject} does not read /usr/include, where Debian's toolkit keeps its headers."
             yield fault("toolkit-compiler-layout-clash", message, severity)

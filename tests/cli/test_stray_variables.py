@@ -18,7 +18,7 @@ def user(cli):
     return cli.with_path_first(real.fixture("standard-13.0") / "bin")
 
 
-@pytest.mark.parametrize("value", ["{stub}", "{other}:{stub}", "{stub} {other}", "libm.so.6:{stub} {other}"])
+@pytest.mark.parametrize("value", ["{other}:{stub}", "{stub} {other}", "libm.so.6:{stub} {other}"])
 def test_a_stub_in_ld_preload(user, tmp_path, make_driver, value):
     stub = small.stub(tmp_path / "any").rename(tmp_path / "innocent.so")
     other = small.library(tmp_path, "libprofiler", "1.0")

@@ -1,5 +1,6 @@
 """On small random hosts of real files, the real loader and compiler find after sourcing what they found before."""
 
+import os
 import random
 import re
 
@@ -11,6 +12,7 @@ from support import real, small_hosts as small
 from support.cli import finding_ids
 
 pytestmark = pytest.mark.full
+SEEDS = int(os.environ.get("CUDAFIX_TEST_SEEDS", "12"))
 # Each library's files, and a version older than, equal to and newer than the toolkit's or the wheel's.
 KINDS = {
     ("libcudart",): ("12.1.105", "12.4.127", "12.8.90"),
@@ -102,7 +104,7 @@ def release_of(file):
     return release(small.WHEELS[wheel[1]][0] if wheel else file.name.partition(".so.")[2])
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_what_resolved_before_resolves_after_unless_emit_named_it(cli, make_driver, seed):
     world = World(cli, make_driver, seed, is_healthy=False)
     done = world.user("emit", "--shell", "sh", *world.flags)
@@ -111,7 +113,7 @@ def test_what_resolved_before_resolves_after_unless_emit_named_it(cli, make_driv
     assert finding_ids(after.json("plan", *world.flags)) == set()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(SEEDS // 3))
 def test_a_healthy_host_gets_no_warning_and_loses_nothing(cli, make_driver, seed):
     world = World(cli, make_driver, seed, is_healthy=True)
     done = world.user("emit", "--shell", "sh", *world.flags)

@@ -88,6 +88,13 @@ def test_a_program_keeps_the_newer_cudart_that_its_runpath_names(cli, tmp_path):
     after.execute(program)
 
 
+def test_a_programs_own_newer_library_is_linked_with_what_it_finds_beside_itself(cli, tmp_path):
+    own = small.with_plugin(tmp_path / "app/lib", "libcudart", "12.8.90")
+    program = small.program(tmp_path / "app/bin/app", own, small.searching("RUNPATH", "$ORIGIN/../lib"))
+    user = with_toolkit(cli).with_path_first(program.parent)
+    assert small.loaded(sourced_quietly(user, *TARGET), program) == small.loaded(user, program)
+
+
 def test_a_view_has_the_targets_folder_of_its_toolkit(cli):
     after = sourced_quietly(with_toolkit(cli), *TARGET)
     assert "/folders/" in after.env["CUDA_HOME"]
@@ -117,8 +124,9 @@ def test_another_toolkits_include_folder_loses_only_what_ours_has(cli, tmp_path,
     assert finding_ids(after.json("plan", *TARGET), "error", "warning") == set()
 
 
-@pytest.mark.parametrize("runs", [small.OPEN_MPI, small.MPICH, small.BY_PATH], ids=["openmpi", "mpich", "cray"])
-@pytest.mark.parametrize("gcc", ["12", "11"])
+@pytest.mark.parametrize(
+    ("runs", "gcc"), [(small.FIXED, "12"), (small.OPEN_MPI, "11"), (small.MPICH, "11"), (small.BY_PATH, "11")]
+)
 def test_a_wrapper_stays_and_runs_the_picked_compiler(cli, tmp_path, runs, gcc):
     user = with_toolkit(cli).with_path_first(small.mpi(tmp_path / "mpi", runs))
     user = user.with_env(CC="gcc", CXX="mpicxx", NVCC_APPEND_FLAGS="-ccbin mpicxx")
@@ -136,6 +144,14 @@ def test_a_wrapper_that_cannot_be_steered_is_kept_from_nvcc_alone_and_that_is_sa
     assert small.preprocessed(after, "$CXX", "#include <mpi.h>\n__GNUC__") == "12"
     assert small.preprocessed(after, "$CUDAHOSTCXX", "__GNUC__") == "11"
     assert "warning: mpicxx runs gcc 12" in user.with_env(NVCC_CCBIN="mpicxx")("emit", "--gcc", "11", *TARGET).stderr
+
+
+def test_another_vendors_compiler_stays_where_no_consumer_runs_it(cli, tmp_path):
+    vendors = real.write_program(tmp_path / "bin/icx", "echo Intel")
+    user = with_toolkit(cli).with_env(CC=f"{vendors} -O3")
+    assert sourced_quietly(user, *TARGET).env["CC"] == f"{vendors} -O3"
+    triton = user("emit", "--for", "triton", "--python", real.fixture("triton-3.2"), *TARGET)
+    assert f"warning: {vendors} -O3 is neither gcc nor clang" in triton.stderr
 
 
 @pytest.mark.parametrize("consumer", ["nvcc", "triton"])

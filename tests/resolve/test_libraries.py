@@ -198,3 +198,12 @@ def test_only_a_copy_older_than_the_wheels_is_outranked(found, warnings):
     machine = host(env={"LD_LIBRARY_PATH": "/site"}, folders=[libraries("/site", **found)])
     made = plan(replace(machine, python=python(torch(), wheels=wheels)))
     assert ids(made, "warning") == warnings and ("LD_LIBRARY_PATH" in made.changes) is bool(warnings)
+
+
+def test_each_stub_among_other_libraries_is_dealt_with_and_what_is_lost_is_named():
+    folders = [Listing(path, ("libcuda.so.1", "libmine.so.1")) for path in ("/first", "/second")]
+    stubs = tuple(DriverLibrary(f"{listing.path}/libcuda.so.1", "stub", status=34) for listing in folders)
+    env = {"LD_LIBRARY_PATH": "/first:/second"}
+    made = plan(host([toolkit("12.4")], env=env, folders=folders, driver=Driver(libraries=stubs)), driver="580")
+    assert not {"/first", "/second"} & set(made.env["LD_LIBRARY_PATH"].split(":"))
+    assert sum("libmine.so.1" in finding.message for finding in made.findings if finding.is_side_effect) == 2

@@ -17,7 +17,9 @@ WHEELS = {
 
 def build(output, source, *flags):
     output.parent.mkdir(parents=True, exist_ok=True)
-    command = ["gcc", "-o", output, "-xc", "-", "-xnone", "-Wl,--no-as-needed", *flags]
+    # With no source, the compiler proper need not start.
+    language = ["-xc"] if source else ["-nostdlib", "-xassembler"]
+    command = ["gcc", "-o", output, *language, "-", "-xnone", "-Wl,--no-as-needed,-z,noexecstack", *flags]
     subprocess.run(list(map(str, command)), input=source, text=True, check=True)
     return output
 
@@ -47,7 +49,7 @@ def with_plugin(folder, stem, version):
 
 
 def program(path, *libraries):
-    return build(path, "int main(void) { return 0; }", "-Wl,--allow-shlib-undefined", *libraries)
+    return build(path, "int main(void) { return 0; }", *libraries)
 
 
 def loaded(cli, path):

@@ -139,8 +139,15 @@ def _wrong_driver(context: Context, folder: Listing) -> Iterator[Harm]:
     has_target = context.host.driver.has_device or not context.target.local
     severity: Severity = "error" if has_target and _comes_first(context, folder, LIBCUDA) else "warning"
     harm = Harm.of(folder, cause, severity, what, frozenset(names))
-    if harm.is_whole_folder or any(_comes_first(context, folder, name) for name in LIBCUDA_NAMES):
+    if harm.is_whole_folder or any(_no_good_driver_precedes(context, folder, name) for name in LIBCUDA_NAMES):
         yield harm
+
+
+def _no_good_driver_precedes(context: Context, folder: Listing, name: str) -> bool:
+    """Whether the folder's file of this name is loaded, or would be once the wrong ones before it are gone."""
+    on_path = context.host.loader.on_path(context.env)
+    earlier = (context.host.driver.library_at(f"{other.path}/{name}") for other in on_path[: on_path.index(folder)])
+    return name in folder.names and all(is_wrong_driver(context, library) for library in earlier if library)
 
 
 def _is_covered_on_nodes(context: Context, folder: Listing) -> bool:

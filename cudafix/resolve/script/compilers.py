@@ -76,13 +76,15 @@ def _driver(compiler: Compiler, *, is_cxx: bool) -> str:
 def _command(context: Context, selection: Selection, picked: Compiler, name: str, value: str, draft: Draft) -> _Command:
     plain = _driver(picked, is_cxx=name != "CC")
     path, found = context.compiler_path(value) if value.strip() else None, context.compiler_named(value)
-    if path is None or found is None:
-        if path:
-            _warn_of_replacement(name, value, "is neither gcc nor clang", picked, draft)
+    if path is None:
         return _Command((plain,))
     launchers, flags = context.words_around_compiler(value)
-    kept = _Command((*launchers, path, *flags))
-    wrapper = context.wrapper_at(path)
+    kept, wrapper = _Command((*launchers, path, *flags)), context.wrapper_at(path)
+    if found is None:
+        if not _must_fit(context, selection, name, None):
+            return kept
+        _warn_of_replacement(name, value, "is neither gcc nor clang", picked, draft)
+        return _Command((plain,))
     is_picked = found.matches(picked) and not found.problem
     if wrapper is None or wrapper.launcher:
         if is_picked and variables.is_cxx_driver(path) == (name != "CC"):
@@ -99,11 +101,20 @@ def _command(context: Context, selection: Selection, picked: Compiler, name: str
         return replace(kept, first_on_path=draft.add(folder))
     if wrapper.steered_by:
         return replace(kept, steering=(wrapper.steered_by, target))
-    if name not in _FOR_NVCC and not any(consumer.runs_cc and consumer.builds for consumer in selection.consumers):
-        # nvcc never meets it.
+    if not _must_fit(context, selection, name, found):
         return kept
     _warn_of_replacement(name, value, f"runs {found.label} and cannot be pointed at another", picked, draft)
     return _Command((*launchers, plain, *flags))
+
+
+def _must_fit(context: Context, selection: Selection, name: str, compiler: Compiler | None) -> bool:
+    """Whether a consumer would fail if this variable kept a compiler other than the pick."""
+    users = [consumer for consumer in selection.consumers if consumer.runs_cc]
+    if name in _FOR_NVCC or compiler is None:
+        return name in _FOR_NVCC or bool(users)
+    if name == "CC" and any(consumer.builds for consumer in users):
+        return True
+    return any(any(consumer.compiler_objections(context, selection.toolkit, compiler)) for consumer in users)
 
 
 def _spelled(

@@ -10,7 +10,7 @@ import os
 from collections.abc import Sequence
 
 from cudafix.model.environment import Assign, DropFlag, Edit, Insert, Prepend, Remove, path_entries
-from cudafix.model.libraries import DRIVER_LIBRARY, first_library, preload_entries, stem
+from cudafix.model.libraries import DRIVER_LIBRARY, Listing, first_library, preload_entries, stem
 from cudafix.resolve.context import Context, libcuda_everywhere
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
@@ -84,8 +84,9 @@ def _cure_driver(context: Context, harm: Harm, found: Sequence[Harm], draft: Dra
     if is_needed_here:
         _warn_of_no_driver(f"{folder.path}/{LIBCUDA}", draft, fix)
     if others:
+        names = ", ".join(Listing(folder.path, tuple(others)).sonames or others)
         draft.warn(
-            f"{folder.path} leaves LD_LIBRARY_PATH for its libcuda, and links stand in for {', '.join(others)}. "
+            f"{folder.path} leaves LD_LIBRARY_PATH for its libcuda, and links stand in for {names}. "
             "They will not find what lies beside them through $ORIGIN, and libraries installed there later are unseen.",
             fix,
         )

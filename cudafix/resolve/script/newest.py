@@ -6,6 +6,7 @@ that is known, and where that copy would not do for the consumers, the user is t
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 
 from cudafix.data.libraries import is_cuda_library, library_of_file
@@ -16,7 +17,7 @@ from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import driver_reads_ptx
 from cudafix.resolve.rules.library_path import library_name, wheel_library
-from cudafix.resolve.rules.python_parts import wheel_folders, with_builtins
+from cudafix.resolve.rules.python_parts import wheel_folders
 from cudafix.resolve.script.draft import Draft
 
 _NAMED_IN_A_WARNING = 6
@@ -38,13 +39,22 @@ def keep_newer_copies(context: Context, selection: Selection, draft: Draft) -> N
         if on_path or not _serves_the_consumers(context, selection, newest):
             outranked.setdefault(newest.folder, []).append(name)
         else:
-            draft.runtime |= with_builtins(context, newest) if stem(name) == "libnvrtc" else {name: newest.path}
+            draft.runtime |= _with_its_parts(context, newest)
     for folder, names in outranked.items():
         listed = ", ".join(sorted(names)[:_NAMED_IN_A_WARNING]) + (", ..." if len(names) > _NAMED_IN_A_WARNING else "")
         draft.warn(
             f"A program that takes {listed} from {folder} will get an older copy, and may miss a symbol.",
             f"Start such a program with {folder} first on LD_LIBRARY_PATH.",
         )
+
+
+def _with_its_parts(context: Context, library: Library) -> dict[str, str]:
+    """Links to a library and to what it finds through $ORIGIN, which a link moves."""
+    beside = (listing for listing in _programs_folders(context) if listing.path == library.folder)
+    names = [name for listing in beside for name in listing.sonames if library_name(name) == library_name(library.name)]
+    parts = [library.path, *(f"{library.folder}/{name}" for name in names)]
+    needs = [path for part in parts for path in context.host.loader.private_needs.get(part, ())]
+    return {os.path.basename(path): path for path in (*needs, *parts)}
 
 
 def _rank(library: Library) -> tuple[int, ...]:

@@ -80,7 +80,7 @@ def _source(
     assert own is not None
     wheel = wheel_library(context, name)
     own_version = own.version or (toolkit.version if stem(name) == "libcudart" else None)
-    on_path, loaded = first_library(kept, name), first_library(context.host.loader.on_path(context.env), name)
+    loaded = first_library(context.host.loader.on_path(context.env), name)
     machines = [context.host, *(node.host for node in context.request.nodes)]
     found = [machine.loader.from_system(name) for machine in machines]
     if all(library and _is_as_good(library, own, own_version) for library in (*found, loaded or own)):
@@ -90,9 +90,10 @@ def _source(
     elif wheel and stem(name) not in _NEWEST_WINS:
         # The math libraries come in matched sets: ours would split the wheels' set, and theirs is too old for us.
         return None
+    if loaded is None or loaded != first_library(kept, name) or (wheel and loaded.version is None):
+        return own
     # What the user's programs load now stays, unless it is known to be older.
-    is_unknown_rival = on_path is not None and on_path.version is None and wheel is not None
-    return on_path if on_path and not (is_unknown_rival or _is_older(on_path.version, own_version)) else own
+    return own if _is_older(loaded.version, own_version) else loaded
 
 
 def _is_as_good(library: Library, own: Library, own_version: str | None) -> bool:
