@@ -15,6 +15,7 @@ from cudafix.explain.scanning import Log
 from cudafix.inputs.options import Options
 from cudafix.inputs.pasted import read_pasted
 from cudafix.model.cause import Cause, Cure, Explanation
+from cudafix.model.environment import users_own
 from cudafix.model.errors import InputError
 from cudafix.model.finding import Finding
 from cudafix.model.host import Host
@@ -86,7 +87,7 @@ def _with_machine(log: LogSource, options: Options, env: dict[str, str]) -> tupl
     is_ours = bool(options.python or options.search)
     if host is None and not is_ours:
         host = read_pasted(scanned.reports, tables_for(request.settings))
-    if host or (scanned.is_windows and not is_ours):
+    if host or scanned.is_windows:
         # Advice for another machine is typed there, where this run's flags mean nothing.
         return scanned, _machine_of(host, replace(request, flags={}), scanned)
     return scanned, _planned_machine(plan_in_full(options, env))
@@ -94,7 +95,7 @@ def _with_machine(log: LogSource, options: Options, env: dict[str, str]) -> tupl
 
 def _machine_of(host: Host | None, request: Request, log: Log) -> Machine:
     """What the resolver makes of a snapshot, of a pasted machine, or of none."""
-    if host is None:
+    if host is None or (log.is_windows and not host.is_partial):
         return Machine(is_windows=log.is_windows, tables=tables_for(request.settings))
     from cudafix.api.plan import Planned
     from cudafix.resolve import resolve
@@ -110,11 +111,13 @@ def _planned_machine(planned: Planned) -> Machine:
     from cudafix.resolve import resolve
 
     host, request, plan = planned.host, planned.request, planned.plan
+    # A script that was made with other flags differs from this plan's, and leaves nothing for that to cure.
+    is_sourced = users_own(host.env) != host.env and not any(finding.is_cured_by_script for finding in plan.findings)
     return Machine(
         host,
         plan.findings,
         plan,
-        script_in_force=bool(plan.ready) and not plan.changes,
+        script_in_force=bool(plan.ready) and (is_sourced or not plan.changes),
         in_force=_cure_in(request),
         flags=request.flags,
         replan=lambda cure: resolve(host, request.cured(cure)),

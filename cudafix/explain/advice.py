@@ -48,6 +48,9 @@ _IN_FORCE = (
     "The script would change nothing here, so this comes from an earlier build or from the project's own settings. "
     "Build again in a fresh folder; cudafix verify tests the environment itself."
 )
+_FLAGS_IN_FORCE = (
+    "What {} does is in force already. Build again in a fresh folder; if the error stays, the project needs the change."
+)
 
 
 def advised(cause: Cause, hits: Sequence[Hit], machine: Machine) -> Cause:
@@ -55,18 +58,19 @@ def advised(cause: Cause, hits: Sequence[Hit], machine: Machine) -> Cause:
     if machine.is_windows:
         return _for_windows(cause)
     fix, cure = _fix(cause, hits, machine)
-    action = fix.action.carrying(machine.flags)
+    action = fix.action.carrying(machine.flags) if machine.flags else fix.action
     needs = _NEEDS.get(action.kind, "you" if cause.needs == "script" else cause.needs)
     return replace(cause, fix=pasteable(fix.text, action), needs=needs, action=action, cure=cure)
 
 
 def _fix(cause: Cause, hits: Sequence[Hit], machine: Machine) -> tuple[Fix, Cure | None]:
     cure = cure_for(cause.id, hits, machine)
-    if cure and (fresh := cure.beyond(machine.in_force)):
-        return _by_flags(fresh, machine), fresh
-    if cure and machine.script_in_force:
-        tried = f"{shlex.join(cure.words)} is in force already. Build again in a fresh folder; if the error stays, "
-        return Fix.by_user(tried + "the project's own build files need the change."), None
+    if cure:
+        fresh = cure.beyond(machine.in_force)
+        if fresh and (by_flags := _by_flags(fresh, machine)):
+            return by_flags, fresh
+        if fresh or machine.script_in_force:
+            return Fix.by_user(_FLAGS_IN_FORCE.format(shlex.join(cure.words))), None
     if finding := machine.finding_for(cause.id):
         return Fix(finding.fix, finding.action or Action("user")), None
     if cause.id == "no-gpu-at-build-time" and not (machine.plan and machine.plan.target.sms):
@@ -82,13 +86,16 @@ def _fix(cause: Cause, hits: Sequence[Hit], machine: Machine) -> tuple[Fix, Cure
 
 
 def _by_script(cause: Cause, machine: Machine) -> Fix:
+    if machine.plan and machine.plan.blocks and not machine.plan.ready:
+        # There is no script until the first block is lifted.
+        return machine.plan.blocks[0].remedy
     if machine.plan and cause.id == "no-gpu-at-build-time":
         return SOURCE_THE_SCRIPT.worded(after=", which names the target's GPUs to builds, then build again")
     return Fix(cause.fix, SOURCE_THE_SCRIPT.action)
 
 
-def _by_flags(cure: Cure, machine: Machine) -> Fix:
-    """The script with these flags if this machine has all that they take, else the way to get it."""
+def _by_flags(cure: Cure, machine: Machine) -> Fix | None:
+    """The script with these flags, or the way to install what they take; None if that script is in force."""
     replaced = tuple(word for word in cure.words if word in ("--std", "--jobs", "--toolkit", "--gcc", "--force-arch"))
     tried = machine.replan(cure) if machine.replan else None
     blocked = {block.consumer for block in machine.plan.blocks} if machine.plan else set()
@@ -97,6 +104,8 @@ def _by_flags(cure: Cure, machine: Machine) -> Fix:
         return block.remedy
     if block or (tried and tried.blocks and not tried.toolkit):
         return Fix.command("pixi", "cudafix", "apply", "--pixi", *cure.words, drops=replaced)
+    if tried and not tried.changes:
+        return None
     action = Action("flag", ("cudafix", "emit", *cure.words), replaced)
     return Fix(f'source "$({shlex.join(action.argv)})", then build or run it again', action)
 

@@ -27,7 +27,8 @@ def listed_packages(text: str) -> dict[str, str]:
         if "+" not in packages.get(canonicalize_name(name), ""):
             packages[canonicalize_name(name)] = tagged
     # With no heading, as after grep, it takes a few rows to tell a list from prose.
-    is_list = _HEADING.search(text) or (len(packages) >= _FEWEST_ROWS and packages.keys() & {"torch", "pytorch"})
+    rows = sum("." in version for version in packages.values())
+    is_list = _HEADING.search(text) or (rows >= _FEWEST_ROWS and packages.keys() & {"torch", "pytorch"})
     return packages if is_list else {}
 
 

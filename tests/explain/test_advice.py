@@ -11,7 +11,7 @@ from cudafix.model.packages import Distribution
 from cudafix.model.request import Request
 from cudafix.resolve import resolve
 
-from support import hosts
+from support import hosts, real
 
 TOOLKIT = hosts.toolkit("12.2")
 HOST = hosts.host([TOOLKIT], [hosts.gcc(12, default=True), hosts.gcc(11)], env=hosts.using(TOOLKIT))
@@ -104,3 +104,13 @@ def test_a_broken_package_is_not_blamed_for_a_full_gpu_or_for_its_own_rebuild(lo
 def test_with_no_match_the_error_and_the_next_step_are_shown(cli):
     text = cli("explain", input="step 1\ndraw.cu:2:10: fatal error: glm/glm.hpp: No such file or directory\nbye").stdout
     assert "log:   draw.cu:2:10: fatal error: glm/glm.hpp" in text and "cudafix verify --current" in text
+
+
+def test_what_a_user_has_sourced_is_not_prescribed_again(cli):
+    flags = ("--toolkit", real.wheel_root(), "--gpu", "9.0", "--driver", "580")
+    (cli.folder / "arch").write_text("nvcc fatal   : Unsupported gpu architecture 'compute_37'")
+    (cli.folder / "home").write_text("OSError: CUDA_HOME environment variable is not set")
+    assert "--force-arch" in cli.sourced(*flags).json("explain", "arch", *flags[2:])["causes"][0]["action"]["argv"]
+    user = cli.sourced(*flags, "--force-arch")
+    causes = [cause for log in ("arch", "home") for cause in user.json("explain", log, *flags[2:])["causes"]]
+    assert causes and not any("cudafix emit" in cause["fix"] for cause in causes)

@@ -11,7 +11,7 @@ from cudafix.data.tables import shipped_tables
 from cudafix.explain.catalog import signatures
 from cudafix.inputs.pasted import read_pasted
 
-from support import real
+from support import hosts, real
 
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device\n"
 LINUX_WORDS = re.compile(
@@ -129,3 +129,4 @@ def test_a_windows_log_is_not_judged_by_this_machine(cli):
     (cli.folder / "log").write_text(log)
     first = cli.json("explain", "log")["causes"][0]
     assert first["id"] == "nvcc-not-installed" and not first["facts"] and not LINUX_WORDS.search(first["fix"])
+    assert not any(LINUX_WORDS.search(cause.fix) for cause in explain_text(log, hosts.host()))
