@@ -118,17 +118,18 @@ def _planned_machine(planned: Planned) -> Machine:
         plan.findings,
         plan,
         script_in_force=bool(plan.ready) and (is_sourced or not plan.changes),
-        in_force=_cure_in(request),
+        in_force=_cure_in(request, host),
         flags=request.flags,
         replan=lambda cure: resolve(host, request.cured(cure)),
         tables=tables_for(request.settings),
     )
 
 
-def _cure_in(request: Request) -> Cure:
+def _cure_in(request: Request, host: Host) -> Cure:
     libraries = tuple(need.name for need in request.libraries)
     forced = request.adjustments
-    force_arch = request.force_arch or forced.for_install
+    in_use = (toolkit for toolkit in host.toolkits if toolkit.root == host.env.get("CUDA_HOME"))
+    force_arch = request.force_arch or forced.for_install or any(toolkit.forces_archs for toolkit in in_use)
     return Cure(force_arch, libraries, forced.std, forced.includes, forced.jobs, request.toolkit, request.gcc)
 
 

@@ -34,8 +34,8 @@ _REPORT_MARKS = tuple(
 _MOST_REPORT_TEXT = 1 << 20
 _AROUND_REPORT, _TRACEBACK, _LINE = 32 << 10, 4000, 300
 _WINDOWS = re.compile(
-    rb"(?<![\w\\])[A-Z]:[\\/]+[\w .()-]+[\\/]|\.(?:dll|pyd)\b|WinError|\b(?:cl|nvcc)\.exe|Visual (?:Studio(?! Code)|C\+\+)"
-    rb"|DLL load failed|python\.exe|\b(?:error C|LNK)\d{4}\b|paging file"
+    rb"(?<![\w\\])[A-Z]:[\\/]+[\w .()-]+[\\/]|\.(?:dll|pyd)\b|WinError|\b(?:cl|nvcc)\.exe"
+    rb"|Visual (?:Studio(?! Code)|C\+\+)|DLL load failed|python\.exe|\b(?:error C|LNK)\d{4}\b|paging file"
 )
 _BUILD = re.compile(rb"setup\.py|build_ext|[Bb]uilding wheel|build wheels|ninja: build stopped|CMake Error")
 

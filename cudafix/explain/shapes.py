@@ -60,8 +60,8 @@ def link(line: str) -> Reading | None:
     if found := re.search(r"\b(\w+::\w+)\W*but the target", line):
         return _for_building(library_of_cmake_target(found[1]), "library-header")
     # CMake says "Could NOT find" of optional packages too, in a status line.
-    found = re.search(r"(?:NOT|Failed to) find (\w+)|\b(?:CUDA_)?([A-Za-z]+)_LIBRARY", line)
-    if found is None or line.startswith("-- "):
+    found = re.search(r"(?:(?<!-- Could )NOT|Failed to) find (\w+)|([A-Za-z]+)_LIBRARY\W+(?:NOTFOUND|ADVANCED)", line)
+    if found is None:
         return None
     name = found[1] or found[2]
     return _for_building(LIBRARIES.get(name.lower()) or library_of_file(f"lib{name}"), "library-header")
