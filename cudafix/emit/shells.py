@@ -37,7 +37,9 @@ def header(plan: Plan) -> list[str]:
 def compat_call(compat: ForwardCompat) -> tuple[str, list[str]]:
     """Why, and the call by which, a script or modulefile uses forward compatibility where it serves."""
     why = f"forward compatibility for CUDA {compat.cuda}, only on a machine whose driver and GPUs it serves"
-    where = (" ".join(map(str, compat.branches)), ":".join(dict.fromkeys(compat.witnesses)), *compat.models_left_out)
+    # csh would drop an empty word.
+    witnesses = ":".join(dict.fromkeys(compat.witnesses)) or ":"
+    where = (" ".join(map(str, compat.branches)), witnesses, *compat.models_left_out)
     return why, ["prepend_for_driver", "LD_LIBRARY_PATH", compat.folder, *where]
 
 

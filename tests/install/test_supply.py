@@ -46,7 +46,7 @@ def test_a_saved_channel_installs_with_no_network_and_its_bare_nvcc_suits_the_dr
 
 def test_cuda_11_comes_from_a_channel_laid_out_as_nvidias(with_pixi):
     channels = ("--channel", real.fixture("channel-11.8"), "--channel", "conda-forge")
-    applied = apply(with_pixi, "--for", "nvcc", "--driver", "520.61.05", "--gpu", "3.7", "--light", *channels)
+    applied = apply(with_pixi, "--for", "nvcc", "--driver", "520.61.05", "--gpu", "7.0", "--light", *channels)
     tools = check_named(applied, "nvcc")["tools"]
     assert statuses(applied) == {"nvcc": "built"} and tools["nvcc"] == "11.8.89" and tools["host compiler"] < "12"
     assert builds(with_pixi, "pixi", "run", "--frozen", "-m", applied["pixi"]["dir"], "nvcc")
