@@ -25,7 +25,8 @@ def report_lines(report: Report, plan: Plan) -> Iterator[str]:
         yield from check_lines(report)
         yield from _compat_lines(report)
         yield from block_lines(plan.blocks)
-        yield from ("", with_packages(_cluster_verdict(report), report, plan))
+        verdict, has_results = _cluster_verdict(report), report.checks or report.packages
+        yield from ("", with_packages(verdict, report, plan) if has_results else verdict)
         return
     width = max((len(check.name) for check in report.checks), default=0)
     for check in (check for check in report.checks if check.status != "blocked"):

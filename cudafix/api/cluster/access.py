@@ -17,6 +17,7 @@ from cudafix.scheduler.slurm.sbatch import Queue, open_queue
 from cudafix.scheduler.slurm.sinfo import cluster_name, node_kinds
 from cudafix.state.nodes import NodeStore
 
+IF_BUSY = "If the nodes are busy, --queue-wait SECONDS waits longer, and apply --submit leaves the jobs queued."
 # sinfo tries a dead controller for 9 s, which is not worth it when the site's snapshots can stand in.
 _SHORT_WAIT = 4.0
 
@@ -44,7 +45,8 @@ class Cluster:
 
     def ask_slurm(self, reporter: Reporter) -> str | None:
         """Bring the layout up to date. If Slurm cannot be reached and snapshots can stand in, return why."""
-        timeout = _SHORT_WAIT if self.store.has_site_snapshots and not self.slurm.submit else None
+        can_do_without = self.store.has_site_snapshots and self.has_any_snapshot() and not self.slurm.submit
+        timeout = _SHORT_WAIT if can_do_without else None
         try:
             self.layout = node_kinds(self.env, tables_for(self.request.settings), timeout)
         except CudafixError as error:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from cudafix.api.cluster.access import Cluster
+from cudafix.api.cluster.access import IF_BUSY, Cluster
 from cudafix.api.cluster.jobs import PROBE_MINUTES, Job, VerifyJob, answer_of
 from cudafix.api.cluster.queued import check_by_queue
 from cudafix.model.cluster import NodeKind
@@ -53,8 +53,7 @@ def prove_on_nodes(
         run_on_nodes(task, replace(slurm, kinds=reachable), cluster.env, note)
         if not any(report.checks or report.packages for report in reports.values()):
             reasons = "; ".join(f"{name}: {report.not_checked}" for name, report in reports.items())
-            hint = "--queue-wait SECONDS waits longer, and apply --submit leaves the jobs in the queue."
-            raise CudafixError(f"no node could be checked ({reasons})", hint)
+            raise CudafixError(f"no node could be checked ({reasons})", IF_BUSY)
     left_out = {name: f"it was not probed: {reason}" for name, reason in request.unprobed.items()}
     left_out |= {node.name: "--host names no way to run a job there" for node in request.nodes if not node.partition}
     nodes = (*reports.values(), *(NodeReport(name, not_checked=why) for name, why in left_out.items()))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from cudafix.api.cluster.access import Cluster
+from cudafix.api.cluster.access import IF_BUSY, Cluster
 from cudafix.api.cluster.probes import UNUSABLE, Answer, probe_by_queue, probe_now
 from cudafix.model.cluster import NodeKind, Waiting
 from cudafix.model.errors import CudafixError, InputError
@@ -22,8 +22,7 @@ class NothingProbed(CudafixError):
     """No kind of node has a snapshot, so there is no target to plan for."""
 
     def __init__(self, unprobed: dict[str, str], waiting: tuple[Waiting, ...]) -> None:
-        hint = "--queue-wait SECONDS waits longer, and apply --submit leaves the jobs in the queue."
-        super().__init__("; ".join(f"{name} was not probed: {why}" for name, why in unprobed.items()), hint)
+        super().__init__("; ".join(f"{name} was not probed: {why}" for name, why in unprobed.items()), IF_BUSY)
         self.unprobed, self.waiting = unprobed, waiting
 
 
