@@ -70,7 +70,7 @@ class Linking:
 
 
 @record
-class Need:
+class LinkedLibrary:
     """A CUDA library or libstdc++ that a binary links, and what the loader would make of it."""
 
     name: str
@@ -85,7 +85,7 @@ class Binary:
     units: dict[Unit, int] = field(default_factory=dict)
     """Each combination of architectures, with how many units have it."""
     linking: Linking = Linking()
-    needs: tuple[Need, ...] = ()
+    needs: tuple[LinkedLibrary, ...] = ()
     unreadable: str | None = None
     is_windows: bool = False
 

@@ -11,7 +11,7 @@ from functools import cache
 from cudafix.binary.gpu_code import Contents
 from cudafix.data.libraries import is_cuda_library
 from cudafix.model import variables
-from cudafix.model.binary import Binary, Need
+from cudafix.model.binary import Binary, LinkedLibrary
 from cudafix.model.environment import path_entries
 from cudafix.model.host import Host
 from cudafix.probe.libraries import chunks
@@ -38,10 +38,12 @@ def with_needs(contents: Contents, host: Host, *, is_package: bool) -> Iterator[
                 found = own.path if own else _locate(name, binary, host, in_python=False)
                 wanted = binary.linking.libstdcxx_versions if found else ()
                 needs.append(
-                    Need(name, found, tuple(version for version in wanted if version not in versions_in(found)))
+                    LinkedLibrary(
+                        name, found, tuple(version for version in wanted if version not in versions_in(found))
+                    )
                 )
             elif is_cuda_library(name) and "/" not in name and not contents.brings_cuda:
-                needs.append(Need(name, _locate(name, binary, host, in_python) or beside.get(name)))
+                needs.append(LinkedLibrary(name, _locate(name, binary, host, in_python) or beside.get(name)))
         yield replace(binary, needs=tuple(needs))
 
 

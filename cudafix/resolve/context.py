@@ -12,6 +12,7 @@ from cudafix.data.tables import Tables, tables_for
 from cudafix.model import variables
 from cudafix.model.driver import DriverLibrary
 from cudafix.model.host import Host
+from cudafix.model.libraries import LibraryCopy
 from cudafix.model.packages import Distribution, PackageVerdict
 from cudafix.model.plan import Target
 from cudafix.model.python import Python, Torch
@@ -63,6 +64,11 @@ class Context:
     def verdicts(self) -> dict[str, PackageVerdict]:
         """Those that `resolve.packages` has reached so far, by name."""
         return {}
+
+    @cached_property
+    def lendings(self) -> list[tuple[Toolkit, list[LibraryCopy]]]:
+        """Those that `rules.lending` has worked out so far, as many rules ask for them."""
+        return []
 
     @cached_property
     def _nvccs(self) -> dict[str, Nvcc]:

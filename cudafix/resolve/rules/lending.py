@@ -27,6 +27,9 @@ _LENDABLE = ("cccl", *ASKABLE)
 
 def lent_copies(context: Context, toolkit: Toolkit) -> list[LibraryCopy]:
     """The headers and libraries that builds get on top of the toolkit's own folders, or in place of its pieces."""
+    for known, lent in context.lendings:
+        if known is toolkit:
+            return lent
     asked = needs_of(context)
     needs = {other.name: other for need in asked for other in dependencies(toolkit, need)}
     needs |= {need.name: need for need in asked}
@@ -36,6 +39,7 @@ def lent_copies(context: Context, toolkit: Toolkit) -> list[LibraryCopy]:
         copy = best_copy(context, toolkit, need) if need else _unasked(context, toolkit, library, own)
         if copy and not _lies_in(copy, own):
             lent.append(copy)
+    context.lendings.append((toolkit, lent))
     return lent
 
 
