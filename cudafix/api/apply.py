@@ -69,7 +69,9 @@ class Applied:
 
     @property
     def exit_status(self) -> int:
-        if (self.repair and self.repair.failure) or (self.command and self.command.failure):
+        if self.repair and self.repair.failure:
+            return EXIT_BLOCKED if self.plan.blocks else EXIT_FAILED
+        if self.command and self.command.failure:
             return EXIT_FAILED
         if self.report:
             return self.report.checks_status if self.report.checks else self.report.exit_status

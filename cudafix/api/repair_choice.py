@@ -100,10 +100,11 @@ class Chooser:
         python = self.installer.python
         torch = python.torch
         hold = holding_torch(python) if TORCH not in change.names else ()
-        exact = (requirement.partition(",")[0].partition("==") for requirement in change.install)
-        not_cpu = [f"{name}!={number}+cpu" for name, _, number in exact if number.replace(".", "").isdecimal()]
-        wants_cuda = not hold or (torch is not None and torch.cuda is not None)
-        releases = self.ask(change.install, (*hold, *not_cpu) if wants_cuda else hold)
+        releases = self.ask(change.install, hold)
+        # An index that has both 2.13.0 and 2.13.0+cpu gives the latter.
+        not_cpu = [f"{release.name}!={release.version}" for release in releases if release.version.endswith("+cpu")]
+        if not_cpu and (not hold or (torch and torch.cuda)):
+            releases = self.ask(change.install, (*hold, *not_cpu))
         unasked = [release for release in releases if release.name not in change.names]
         if not (hold and unasked):
             return releases

@@ -156,7 +156,8 @@ def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
         yield from ("", "Ruled out", *(f"  {attempt.label}" for attempt in applied.ruled_out))
         if not provided:
             yield from ("", f"To install another set:  {suggested(APPLY_PIXI, options)}")
-    if broken := applied.report.broken_packages:
+    is_repair_left = not (applied.repair or (plan.python and plan.python.keeper))
+    if is_repair_left and (broken := applied.report.broken_packages):
         yield from ("", f"To repair {', '.join(broken)}:  {suggested(APPLY_REPAIR, options)}")
     if applied.script:
         served = f" for {', '.join(plan.ready)} only" if plan.blocks else ""

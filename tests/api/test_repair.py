@@ -110,6 +110,7 @@ def lab(cli):
 def test_a_companion_goes_to_the_release_for_this_torch(cli, tool):
     lab = lab_with_old_torchvision(cli, tool)
     lab.extension("torchvision", "0.29.2", NEW)
+    lab.extension("torchvision", "0.29.1+cpu", NEW)
     assert lab.cures("extension-torch-abi-mismatch", "torchvision") == [("torchvision", "0.20.1", "0.29.1")]
 
 
@@ -199,7 +200,7 @@ def test_a_library_that_cures_nothing_is_taken_back(cli):
     with (lab.venv.site / "speech/__init__.py").open("a") as file:
         file.write("raise RuntimeError('it never worked')")
     before = lab.files()
-    assert "cured nothing" in lab.repair(status=1)["failure"] and lab.files() == before
+    assert "cured nothing" in lab.repair(status=3)["failure"] and lab.files() == before
 
 
 def test_a_cpu_torch_is_replaced_with_its_companion_by_the_nearest_that_the_index_has(cli):
@@ -214,14 +215,14 @@ def test_a_cpu_torch_is_replaced_with_its_companion_by_the_nearest_that_the_inde
     lab.extension("mine", "1.0", OLD)
     lab.venv.install("mine")
     before = lab.files()
-    assert "taken back, as mine 1.0 was built for another torch" in lab.repair(status=1)["failure"]
+    assert "taken back, as mine 1.0 was built for another torch" in lab.repair(status=3)["failure"]
     assert lab.files() == before
 
 
 def test_a_release_that_does_not_import_is_taken_back(lab):
     lab.extension("torchvision", "0.29.1", NEW, "raise ImportError('a bad wheel')")
     before = lab.files()
-    repair = lab.repair(status=1)
+    repair = lab.repair(status=3)
     assert not repair["applied"] and "a bad wheel" in repair["failure"] and lab.files() == before
     lab.cli("apply", "--undo-repair", status=1)
 
@@ -229,7 +230,7 @@ def test_a_release_that_does_not_import_is_taken_back(lab):
 def test_an_index_that_lacks_the_release_changes_nothing(lab):
     next(lab.house.folder.glob("torchvision-0.29.1*")).unlink()
     before = lab.files()
-    assert "torchvision==0.29.1" in lab.repair(status=1)["unmet"][0] and lab.files() == before
+    assert "torchvision==0.29.1" in lab.repair(status=3)["unmet"][0] and lab.files() == before
 
 
 def test_a_run_that_is_killed_while_it_checks_is_taken_back_by_the_next_plan(lab):
