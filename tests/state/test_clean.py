@@ -53,6 +53,7 @@ def test_a_replaced_script_and_its_own_view_go_only_with_all(cli, home):
     assert [path.exists() for path in (*old, *saved, *newest)] == [False, False, True, True, True, True]
     assert "release 13.0" in cli.after(saved[0]).execute("nvcc", "--version").stdout
     saved[0].unlink()
+    cli("clean")
     assert unused(home) == {f"folders/{saved[1].name}"}
 
 
@@ -62,6 +63,7 @@ def test_a_script_that_is_emitted_again_is_the_newest_again(cli, home):
         cli.with_env(TORCH_CUDA_ARCH_LIST=archs).emit(*flags) for archs in ("8.0", "8.0;8.6", "8.0")
     )
     view = cli.after(second).env["CUDA_HOME"]
+    cli("clean")
     assert again == first and unused(home) == {os.path.relpath(path, home) for path in (second, view)}
 
 
@@ -142,16 +144,19 @@ def test_an_environment_that_only_an_old_script_leads_to_goes_only_with_all(home
     assert unused(home) == {"pixi/old-0123456789ab", "scripts/11111111-22222222.sh"}
 
 
-def test_a_program_whose_runpath_names_a_view_still_starts(cli, tmp_path):
+@pytest.mark.full
+def test_a_program_that_cmake_built_under_a_replaced_script_still_starts(cli, tmp_path):
     flags = (*FLAGS, "--toolkit", real.wheel_root())
     shell = cli.sourced(*flags, "-o", "job.sh")
-    view = shell.env["CUDA_HOME"]
     (tmp_path / "a.c").write_text("int cudaRuntimeGetVersion(); int main() { int v; cudaRuntimeGetVersion(&v); }")
-    shell.execute("gcc", "a.c", f"-L{view}/lib64", f"-Wl,-rpath,{view}/lib64", "-lcudart")
+    lines = ["cmake_minimum_required(VERSION 3.20)", "project(x C)", "find_package(CUDAToolkit REQUIRED)"]
+    lines += ["add_executable(a a.c)", "target_link_libraries(a CUDA::cudart)"]
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    shell.execute("sh", "-c", "cmake -B build && cmake --build build")
     (tmp_path / "job.sh").unlink()
     cli.with_env(TORCH_CUDA_ARCH_LIST="8.0;9.0").emit(*flags)
     cli("clean", "--yes")
-    assert f"{view}/lib64/libcudart.so.13" in cli.execute("ldd", "a.out").stdout
+    assert f"libcudart.so.13 => {shell.env['CUDA_HOME']}/" in cli.execute("ldd", "build/a").stdout
 
 
 def test_nothing_goes_from_under_a_running_apply(cli, home):

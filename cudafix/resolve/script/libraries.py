@@ -43,7 +43,9 @@ def _set_search_paths(context: Context, toolkit: Toolkit, home: str, draft: Draf
     if made := stub_folder(context, toolkit):
         stubs = draft.add(made)
         draft.settings.append(Insert("CMAKE_LIBRARY_PATH", stubs, "so that CMake finds the driver's libraries"))
-    draft.settings.append(Prepend("LIBRARY_PATH", f"{home}/lib64", why))
+    draft.settings.append(
+        Prepend("LIBRARY_PATH", f"{draft.add(_linker_folder(context, toolkit, home, draft))}/lib", why)
+    )
     if stubs:
         draft.settings.append(Insert("LIBRARY_PATH", stubs, "the driver's libraries, for the linker alone"))
     if needs_of(context):
@@ -53,6 +55,17 @@ def _set_search_paths(context: Context, toolkit: Toolkit, home: str, draft: Draf
     if any("cccl" in folder.names for folder in include_folders(context, toolkit)):
         # A system path, as nvcc makes it, so that a project's own Thrust still comes first.
         draft.settings.append(Insert("CPLUS_INCLUDE_PATH", f"{home}/include/cccl", "Thrust and CUB, for host code"))
+
+
+def _linker_folder(context: Context, toolkit: Toolkit, home: str, draft: Draft) -> Folder:
+    """The toolkit's libraries again, for LIBRARY_PATH.
+
+    CMake writes no RUNPATH for a folder that is on that path, so its programs would start only under the script.
+    """
+    links = {name: f"{listing.path}/{name}" for listing in reversed(toolkit.libraries) for name in listing.names}
+    if view := next((folder for folder in draft.folders if folder.path == home), None):
+        links = {os.path.basename(name): path for name, path in view.links.items() if name.startswith("lib64/lib")}
+    return generated_folder(context, "linker", {f"lib/{name}": path for name, path in links.items()}, forbidden=":;")
 
 
 def _point_at_separate_libraries(context: Context, toolkit: Toolkit, home: str, draft: Draft) -> None:
