@@ -40,10 +40,11 @@ def folder(made, kind):
     return next((one.links for one in made.folders if f"/{kind}-" in one.path), {})
 
 
-def test_a_standard_complete_toolkit_in_the_ld_cache_needs_no_folder():
+def test_a_standard_complete_toolkit_in_the_ld_cache_needs_no_view():
     cached = [Library(f"{LIB}/{name}.so.12", "12.4.127") for name in ("libcudart", "libnvrtc")]
     made = plan(host([toolkit("12.4")], system_libraries=cached))
-    assert made.folders == () and made.env["CUDA_HOME"] == "/opt/cuda-12.4" and "LD_LIBRARY_PATH" in made.left_unset
+    assert [folder.kind for folder in made.folders] == ["linker"]
+    assert made.env["CUDA_HOME"] == "/opt/cuda-12.4" and "LD_LIBRARY_PATH" in made.left_unset
 
 
 def test_the_view_borrows_only_what_is_missing_and_only_from_its_own_major():
@@ -77,7 +78,7 @@ def test_a_shadowing_folder_stays_behind_the_wheels_copies():
 def test_a_library_that_the_path_gives_already_is_linked_behind_it_for_bare_jobs():
     own = toolkit("12.4")
     made = plan(host([own], env={"LD_LIBRARY_PATH": own.libraries[0].path}, folders=own.libraries))
-    assert made.env["LD_LIBRARY_PATH"] == f"{own.libraries[0].path}:{made.folders[0].path}"
+    assert made.env["LD_LIBRARY_PATH"] == f"{own.libraries[0].path}:{made.folders[-1].path}"
 
 
 @pytest.mark.parametrize(("version", "nvrtc"), [("580.65.06", "12.9"), ("535.183.01", "12.2")])
