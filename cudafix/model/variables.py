@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from itertools import takewhile
 
 from cudafix.model.environment import path_entries, split_host_compiler
 from cudafix.model.record import record
@@ -89,6 +88,8 @@ COMMON_VARIABLES = (
     "CUDAFIX_CXX_FLAGS",
 )
 
+MASKED = "..."
+"""What a snapshot has in place of a macro's value that may be a secret."""
 RUNTIME_HEADER = "cuda_runtime.h"
 COMPILER_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache")
 _COMPILER_NAME = re.compile(r"(?:cc|CC|cxx|[gc]\+\+|clang(?:\+\+)?)(?:[-.][\w.]+)?$")
@@ -135,9 +136,9 @@ def split_compiler(value: str) -> tuple[list[str], str, list[str]]:
     except ValueError:
         words = [value]
     names = [os.path.basename(word) for word in words]
-    programs = [at for at, name in enumerate(names) if name not in COMPILER_LAUNCHERS and "=" not in words[at]]
-    before_flags = takewhile(lambda at: not words[at].startswith("-"), programs)
-    at = next((at for at in before_flags if _COMPILER_NAME.search(names[at])), programs[0] if programs else 0)
+    programs = [at for at, word in enumerate(words) if word[:1] != "-" and "=" not in word]
+    programs = [at for at in programs if names[at] not in COMPILER_LAUNCHERS] or [0]
+    at = next((at for at in programs if _COMPILER_NAME.search(names[at])), programs[0])
     return words[:at], words[at], words[at + 1 :]
 
 

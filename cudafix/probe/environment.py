@@ -43,7 +43,8 @@ def recorded_variables(
     names = [prefix + name for prefix in ("", OLD, NEW, SET) for name in wanted]
     # Of a misspelled variable only the name is kept, as its value could be anything.
     slips = dict.fromkeys(filter(meant_variable, env), "")
-    return {name: _SECRET_MACRO.sub(r"\1...", env[name]) for name in (*names, ACTIVE, CONDA) if name in env} | slips
+    kept = (name for name in (*names, ACTIVE, CONDA) if name in env)
+    return {name: _SECRET_MACRO.sub(rf"\1{variables.MASKED}", env[name]) for name in kept} | slips
 
 
 def cuda_folders(envs: Sequence[Mapping[str, str]]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from cudafix.data.libraries import is_cuda_library, library_of_file
 from cudafix.model.binary import Linking
 from cudafix.model.libraries import Library, Preload, preload_entries
 from cudafix.probe.libraries import library_version
+from cudafix.probe.search_folders import search_folders
 from cudafix.system.files import names_in
 
 # In the order in which `import torch` loads them.
@@ -75,8 +76,7 @@ def _own_parts(path: str) -> list[str]:
 
 
 def _folders(entries: Sequence[str], path: str) -> list[str]:
-    origin = os.path.dirname(path)
-    return [entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for entry in entries]
+    return search_folders(entries, os.path.dirname(path))
 
 
 def linking_of(path: str) -> Linking:

@@ -123,10 +123,11 @@ class Context:
 
     def words_around_compiler(self, value: str) -> tuple[list[str], list[str]]:
         """The launcher and the flags in a value of CC. A launcher that is not installed is left out."""
-        if self.which(value):
+        launcher, program, flags = variables.split_compiler(value)
+        if self.which(program) != self.compiler_path(value):
+            # The whole value is one path, with spaces in it.
             return [], []
-        launcher, _, flags = variables.split_compiler(value)
-        return [] if not launcher or launcher[0] in self.host.unusable else launcher, flags
+        return [] if launcher and launcher[0] in self.host.unusable else launcher, flags
 
     def nvcc_host_compiler(self, toolkit: Toolkit) -> tuple[str, str]:
         """What a bare nvcc runs, and who says so."""

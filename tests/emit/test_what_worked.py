@@ -1,5 +1,7 @@
 """What the user's programs and builds found before the script, they find after it."""
 
+import os
+
 import pytest
 
 from support import real, small_hosts as small
@@ -98,6 +100,7 @@ def test_a_programs_own_newer_library_is_linked_with_what_it_finds_beside_itself
 def test_a_view_has_the_targets_folder_of_its_toolkit(cli):
     after = sourced_quietly(with_toolkit(cli), *TARGET)
     assert "/folders/" in after.env["CUDA_HOME"]
+    assert set(os.listdir(real.fixture("conda-12.4"))) - set(os.listdir(after.env["CUDA_HOME"])) == {"conda-meta"}
     assert small.preprocessed(after, "gcc -I$CUDA_HOME/targets/x86_64-linux/include", VERSION) == "12040"
     (cli.folder / "main.c").write_text("int cudaFree(void *); int main() { return 0 * cudaFree(0); }")
     after.execute("sh", "-c", "gcc main.c -L$CUDA_HOME/targets/x86_64-linux/lib -lcudart && ./a.out")

@@ -208,3 +208,20 @@ def test_each_stub_among_other_libraries_is_dealt_with_and_what_is_lost_is_named
     made = plan(host([toolkit("12.4")], env=env, folders=folders, driver=Driver(libraries=stubs)), driver="580")
     assert not {"/first", "/second"} & set(made.env["LD_LIBRARY_PATH"].split(":"))
     assert sum("libmine.so.1" in finding.message for finding in made.findings if finding.is_side_effect) == 2
+
+
+@pytest.mark.parametrize(
+    ("value", "kept", "warns"),
+    [
+        ("scorep --user gcc -m64", "scorep --user /usr/bin/gcc -m64", False),
+        ("env TZ=UTC gcc", "env TZ=UTC /usr/bin/gcc", False),
+        ("sccache gcc -O2", "/usr/bin/gcc -O2", False),
+        ("gcc -DAPI_KEY=... -O2", "/usr/bin/gcc -O2", True),
+    ],
+)
+def test_the_words_around_a_compiler_are_kept_if_they_can_work(value, kept, warns):
+    made = plan(
+        host([toolkit("12.4")], env={**using(toolkit("12.4")), "CC": value}, unusable={"sccache": "is not installed"})
+    )
+    assert (made.env["CC"], any(finding.is_side_effect for finding in made.findings)) == (kept, warns)
+    assert ("host-compiler-missing" in ids(made)) == value.startswith("sccache")

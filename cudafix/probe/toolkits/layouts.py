@@ -80,8 +80,11 @@ def extras_of(folders: Folders) -> dict[str, str]:
     """What a view must carry over, so that builds which found it under the toolkit's own root still do."""
     root = folders.root
     places = {"lib64/cmake": f"{folders.libraries[0]}/cmake", "nvvm/include": f"{root}/nvvm/include"}
-    if folders.layout in ("standard", "nvhpc"):
-        places |= {name: f"{root}/{name}" for name in names_in(root) if name not in _REBUILT_IN_A_VIEW}
+    if folders.layout != "wheel":
+        # With conda's records in it, a view would be taken for a conda environment.
+        places |= {name: f"{root}/{name}" for name in names_in(root) if name not in (*_REBUILT_IN_A_VIEW, "conda-meta")}
+        targets = (f"targets/{name}" for name in names_in(f"{root}/targets"))
+        places |= {name: f"{root}/{name}" for name in targets if f"{root}/{name}/include" != folders.includes[0]}
     return {} if folders.layout == "debian" else {name: path for name, path in places.items() if os.path.exists(path)}
 
 

@@ -79,6 +79,10 @@ def _command(context: Context, selection: Selection, picked: Compiler, name: str
     if path is None:
         return _Command((plain,))
     launchers, flags = context.words_around_compiler(value)
+    for secret in [flag for flag in flags if flag.endswith(f"={variables.MASKED}")]:
+        flags.remove(secret)
+        message = f"{name} loses {secret}, as cudafix writes no value that may be a secret into a script."
+        draft.warn(message, "Put that flag in CFLAGS or CXXFLAGS, which the script keeps.")
     kept, wrapper = _Command((*launchers, path, *flags)), context.wrapper_at(path)
     if found is None:
         if not _must_fit(context, selection, name, None):
