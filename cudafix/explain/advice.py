@@ -42,7 +42,6 @@ _ACTIONS = {
         ),
         _REPAIR,
     ),
-    "pip-build-isolation": Action("install"),
 }
 _IN_FORCE = (
     "The script would change nothing here, so this comes from an earlier build or from the project's own settings. "
@@ -71,18 +70,33 @@ def _fix(cause: Cause, hits: Sequence[Hit], machine: Machine) -> tuple[Fix, Cure
             return by_flags, fresh
         if fresh or machine.script_in_force:
             return Fix.by_user(_FLAGS_IN_FORCE.format(shlex.join(cure.words))), None
+    if by_install := _by_install(cause.id, hits):
+        return by_install, None
     if finding := machine.finding_for(cause.id):
         return Fix(finding.fix, finding.action or Action("user")), None
     if cause.id == "no-gpu-at-build-time" and not (machine.plan and machine.plan.target.sms):
         return Fix.by_user(cause.fix), None
-    if cause.id == "pip-build-isolation" and (package := hits[0].values.get("package")):
-        by_pip = Fix.command("user", "pip", "install", "--no-build-isolation", package)
-        return Fix.command("install", "cudafix", "install", package).or_else("    or: ", by_pip), None
     if cause.needs == "script":
         return Fix.by_user(_IN_FORCE) if machine.script_in_force else _by_script(cause, machine), None
     is_the_tables = cause.fix == cause_table()[cause.id].fix
     action = _ACTIONS.get(cause.id) if is_the_tables else None
     return Fix(cause.fix, action or Action("admin" if cause.needs == "admin" else "user")), None
+
+
+def _by_install(cause: str, hits: Sequence[Hit]) -> Fix | None:
+    """The fix for what only `cudafix install` gets right by itself: pip's isolation, and a project's own variables."""
+    values = hits[0].values if hits else {}
+    package = values.get("package")
+    if cause == "pip-build-isolation":
+        by_hand = f"pip install --no-build-isolation {package or 'PACKAGE'}"
+    elif cause == "no-gpu-at-build-time" and "variable" in values:
+        by_hand = f"set {values['variable']} to the GPU's architecture"
+    else:
+        return None
+    unnamed = Fix("cudafix install PACKAGE", Action("install"))
+    return (Fix.command("install", "cudafix", "install", package) if package else unnamed).worded(
+        after=f"    or: {by_hand}"
+    )
 
 
 def _by_script(cause: Cause, machine: Machine) -> Fix:

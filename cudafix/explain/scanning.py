@@ -32,9 +32,12 @@ _QUOTED_CODE = re.compile(r"\braise \w+\(|^\W*\d+ +(?:f?[\"']|if |except |assert
 _WARNING = re.compile(r"(?:Warning\b|\bWARN(?:ING)?\b|^\W*W(?:\d{4})? )(?!.*\b(?:[A-Z]\w+Error|error|fatal) ?:)")
 # A row of a pasted list of packages names things that had no part in the error.
 _LISTED_PACKAGE = re.compile(rb"(?m)^[ >]*(?:\[(?:pip3?|conda)\].*|[\w.-]+(?:==|[ \t]{2,})\d[\w.+]*(?:[ \t]{2,}.*)?)$")
+# What pip or uv was building, by name or by folder. pip's own folders are gone afterwards.
 _BEING_BUILT = re.compile(
     rb"pip-install-\w+/([\w.-]+)_[0-9a-f]{32}|(?:Failed to build|building wheel for) \W?([a-zA-Z][\w.-]*)(?![\w.:-])"
+    rb"|Failed to build \W?file://([\w./+-]+)|File \"(?!\S*/pip-)([\w./+-]+)/setup\.py"
 )
+_PROJECTS_ARCH_VARIABLE = re.compile(r"\b(?!TORCH_|CMAKE_)[A-Z]+_CUDA_ARCH[A-Z_]*")
 # Squeezing drops what these rest on, so they are read from the line itself.
 PUNCTUATION_CLUES = {
     "in-system-header": re.compile(r"^\S*(?:/usr/include/|/include/c\+\+/|/lib/gcc/)\S*: error"),
@@ -98,7 +101,9 @@ def _hit(signature: Signature, role: Role, evidence: str, values: dict[str, str]
     found, around = _clues_in(squeeze(_LISTED_PACKAGE.sub(b"", nearby)))
     found |= {name for name, pattern in PUNCTUATION_CLUES.items() if pattern.search(evidence)}
     if built := _BEING_BUILT.search(nearby):
-        around["package"] = (built[1] or built[2]).decode()
+        around["package"] = next(filter(None, built.groups())).decode()
+    if variable := _PROJECTS_ARCH_VARIABLE.search(evidence):
+        around["variable"] = variable[0]
     return Hit(signature, role, evidence, around | values, found, looks_like_windows(nearby))
 
 

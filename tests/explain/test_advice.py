@@ -114,3 +114,18 @@ def test_what_a_user_has_sourced_is_not_prescribed_again(cli):
     user = cli.sourced(*flags, "--force-arch")
     causes = [cause for log in ("arch", "home") for cause in user.json("explain", log, *flags[2:])["causes"]]
     assert causes and not any("cudafix emit" in cause["fix"] for cause in causes)
+
+
+@pytest.mark.parametrize(
+    ("log", "what"),
+    [
+        ("Getting requirements to build\nModuleNotFoundError: No module named 'torch'\nFailed to build `knn`", "knn"),
+        (
+            'File "/src/nn/setup.py", line 55\nOSError: Unknown compute capability. Specify the target compute '
+            "capabilities in the TCNN_CUDA_ARCHITECTURES environment variable",
+            "/src/nn",
+        ),
+    ],
+)
+def test_install_is_the_cure_for_pips_isolation_and_a_projects_own_variable(log, what):
+    assert explain_text(log, HOST)[0].action.argv == ("cudafix", "install", what)
