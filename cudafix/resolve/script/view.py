@@ -10,7 +10,6 @@ from cudafix.data.libraries import is_cuda_library
 from cudafix.model.libraries import Listing, stem
 from cudafix.model.plan import Folder, GeneratedFile
 from cudafix.model.toolchain import Toolkit
-from cudafix.model.variables import system_library_folders
 from cudafix.model.versions import short
 from cudafix.resolve.context import Context
 from cudafix.resolve.project.needs import forces_archs, with_projects_variants
@@ -42,16 +41,7 @@ def view_reason(context: Context, selection: Selection, toolkit: Toolkit) -> str
         return "build tools cannot take the toolkit's own path"
     if lent := lent_copies(context, toolkit):
         return f"it adds {', '.join(copy.name for copy in lent)} to the toolkit"
-    if _has_rival_in_system(context, toolkit):
-        # gcc takes the system's folders before an entry of LIBRARY_PATH, unless that has a `lib` beside it.
-        return "plain g++ would otherwise link the system's CUDA libraries under this toolkit's headers"
     return next(filter(None, (consumer.view_reason(context, toolkit) for consumer in selection.consumers)), None)
-
-
-def _has_rival_in_system(context: Context, toolkit: Toolkit) -> bool:
-    folders = system_library_folders(context.host.system.machine)
-    linkable = (name for listing in toolkit.libraries for name in listing.names if name.endswith(".so"))
-    return any(context.host.has(f"{folder}/{name}") for name in filter(is_cuda_library, linkable) for folder in folders)
 
 
 def make_view(context: Context, selection: Selection, toolkit: Toolkit) -> Folder:
