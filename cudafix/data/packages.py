@@ -24,6 +24,8 @@ class Known:
     opens: Sequence[Mapping[str, Any]] = ()
     """Libraries that the part `by` opens at run time. A pattern over the `path` or the `content` of `file` (or of the
     part) either fills in the name that it `gives`, or finds the CUDA major of the `libraries` listed."""
+    hosted: Sequence[str] = ()
+    """The names of essential libraries that crash if any but the package itself loads them."""
     also_uses: Sequence[str] = ()
     """CUDA libraries that it uses if they are there."""
     preloads: bool | None = None

@@ -73,23 +73,25 @@ def _on_every_kind(runner: Runner, verdict: PackageVerdict, first_on_path: str |
 
 def _job(verdict: PackageVerdict, *, on_gpu: bool, first_on_path: str | None) -> dict[str, Any]:
     parts = sorted(verdict.parts, key=lambda part: not part.kernels)
+    usable = [part for part in parts if on_gpu or not part.needs_driver]
     libraries = [
-        {
-            "path": part.path,
-            "module": part.module,
-            "essential": part.essential,
-            "opens": list(filter(is_cuda_library, part.outside)),
-        }
-        for part in parts
-        if on_gpu or not part.needs_driver
+        {"path": part.path, "module": part.module, "essential": part.essential}
+        for part in usable
+        if part.name not in known(verdict.name).hosted and _stands_alone(part)
     ]
     before = [TORCH] if any(part.links_torch for part in parts) else []
     return {
         "first_on_path": [first_on_path] if first_on_path else [],
         "modules": [*before, *verdict.modules],
         "libraries": libraries,
+        "opens": [name for part in parts if part.essential for name in part.outside if is_cuda_library(name)],
         "code": [(part.path, piece.start, piece.size) for part in parts if on_gpu for piece in _samples(part)],
     }
+
+
+def _stands_alone(part: Part) -> bool:
+    """Whether anyone may load it. A plain library may be a plug-in that takes its symbols from its host."""
+    return part.essential or part.links_torch or not part.name.startswith("lib")
 
 
 def _samples(part: Part) -> list[Span]:

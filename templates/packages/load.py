@@ -29,8 +29,6 @@ def load_library(library: dict[str, Any]) -> None:
         importlib.import_module(parent)
     if hasattr(ctypes.CDLL(library["path"]), "PyInit_" + name):
         importlib.import_module(module)
-    for opened in library["opens"]:
-        ctypes.CDLL(opened)
 
 
 def load_libraries(libraries: list[dict[str, Any]]) -> None:
@@ -89,6 +87,8 @@ def main() -> None:
         for name in job["modules"]:
             importlib.import_module(name)
         load_libraries(job["libraries"])
+        for name in job["opens"]:
+            ctypes.CDLL(name)
         report = load_code(job["code"]) if job["code"] else {"statuses": []}
     except BaseException as error:
         traceback.print_exc()

@@ -63,9 +63,11 @@ def test_verify_imports_each_package_and_loads_its_code(user, env):
     env.with_torch().with_extension("good", sms=[90]).with_extension("plain")
     env.install("crashes", "1", {"crashes/__init__.py": "import os\nos.abort()", "crashes/_C.so": env.extension()})
     env.install("lazy", "1", {"lazy/__init__.py": "", "lazy/_C.so": env.library(needs=["forgotten"], sms=[90])})
+    env.install("host", "1", {"host/__init__.py": "", "host/libplug.so": env.library(needs=["of_host"], sms=[90])})
     done = user("verify", "--for", "packages", status=1)
     assert done.stdout.splitlines()[-1] == (
-        "Broken packages: crashes, lazy. Loaded on the GPU, with no kernel run: good. Only imported: plain, torch."
+        "Broken packages: crashes, lazy. "
+        "Loaded on the GPU, with no kernel run: good, host. Only imported: plain, torch."
     )
     assert "undefined symbol: forgotten" in done.stdout
 
