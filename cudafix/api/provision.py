@@ -136,7 +136,7 @@ class _Supplier:
         if self.install and not self.has_supplied and workspace.would_replace(manifest):
             self.reporter.warn(f"this changes {workspace.folder} in place, under the scripts that use it")
         say(f"Solving for {recipe.label}")
-        packages = workspace.lock(pixi, manifest, recipe.platform, log)
+        packages = workspace.lock(pixi, manifest, recipe.platform, log, self.reporter)
         if unfit := unfit_build(recipe, packages, tables_for(self.planned.request.settings)):
             raise UnsolvableError(unfit, lacks="build")
         if self.wishes.saved_channel:

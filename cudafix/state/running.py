@@ -40,5 +40,6 @@ def _lock_file(home: str, name: str) -> Iterator[IO[bytes] | None]:
         file = None
         with contextlib.suppress(OSError):
             make_folder(os.path.join(home, LOCKS))
-            file = stack.enter_context(open(os.path.join(home, LOCKS, name), "a+b"))
+            descriptor = os.open(os.path.join(home, LOCKS, name), os.O_RDWR | os.O_CREAT, 0o600)
+            file = stack.enter_context(open(descriptor, "r+b"))
         yield file

@@ -15,12 +15,10 @@ BLOCK = 128
 def check(job: Job) -> None:
     job.use_fresh_cache("NUMBA_CACHE_DIR", None)
     job.stage = "import"
-    import numpy
-
     is_successor = find_spec("numba_cuda_mlir") is not None and find_spec("numba_cuda") is None
     name = "numba_cuda_mlir" if is_successor else "numba"
     numba, cuda = import_module(name), import_module(f"{name}.cuda")
-    float32 = import_module(f"{name}.types").float32
+    float32, numpy = import_module(f"{name}.types").float32, import_module("numpy")
     if not is_successor and numba.config.ENABLE_CUDASIM:
         raise RuntimeError("NUMBA_ENABLE_CUDASIM is set, so Numba would only simulate the GPU")
     job.tools["numba"] = numba.__version__

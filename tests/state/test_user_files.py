@@ -66,3 +66,12 @@ def test_a_file_that_cannot_be_kept_is_not_replaced(cli, tmp_path):
     with pytest.raises(cudafix.CudafixError, match="before-cudafix"):
         cudafix.write_script(PLAN, output=str(path), env=cli.env)
     assert path.read_text() == "mine"
+
+
+@pytest.mark.full
+def test_an_edited_conda_lock_is_kept(with_pixi):
+    flags = ("apply", "--pixi", "--no-install", "--dir", "project", "--for", "nvcc", "--gpu", "8.0", "--driver")
+    lock = with_pixi.folder / "project/conda-lock.yml"
+    with_pixi(*flags, "535")
+    lock.write_text(edited := lock.read_text() + "# reviewed\n")
+    assert "is kept as" in with_pixi(*flags, "580").stderr and copies(lock) == [edited.encode()]

@@ -24,8 +24,10 @@ from cudafix.model.digests import fingerprint
 from cudafix.model.errors import CudafixError, InputError
 from cudafix.model.recipe import Package, Recipe
 from cudafix.model.record import record
+from cudafix.model.reporter import Reporter
 from cudafix.state.home import LOCKS
 from cudafix.state.prefixes import Installed, installed_in, register, unregister
+from cudafix.state.user_files import write_user_file
 from cudafix.system.files import make_folder, read_or_empty, write_atomically, writing
 from cudafix.system.locks import take_lock
 
@@ -136,7 +138,7 @@ class Workspace:
                     os.rmdir(self.folder)
             raise
 
-    def lock(self, pixi: Pixi, manifest: Manifest, platform: str, log: IO[bytes]) -> list[Package]:
+    def lock(self, pixi: Pixi, manifest: Manifest, platform: str, log: IO[bytes], reporter: Reporter) -> list[Package]:
         """Write all three files. pixi solves only if its lock does not satisfy the manifest."""
         write_atomically(self.path(self.manifest_name), manifest.text)
         before = self._lock_format()
@@ -147,7 +149,8 @@ class Workspace:
             )
             raise InputError(message, "Put the project's own pixi on PATH, or delete the lock to have a new one made.")
         packages = locked_packages(pixi, self.path(self.manifest_name), manifest.environment, platform)
-        write_atomically(self.path(CONDA_LOCK), conda_lock.conda_lock(packages, platform, self.manifest_name))
+        text = conda_lock.conda_lock(packages, platform, self.manifest_name)
+        write_user_file(self.home, self.path(CONDA_LOCK), text, reporter)
         return packages
 
     def install(
