@@ -16,7 +16,7 @@ import time
 import venv
 from pathlib import Path
 
-_RUNS = 7
+_RUNS = 3
 # The same plan in one process, with and without the packages; it prints the seconds that they add and its peak MiB.
 _AUDIT = """
 import os, resource, sys, time
@@ -58,7 +58,9 @@ def first_and_later(python: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
 def import_torch(python: str) -> float:
     """Returns the CPU seconds of `import torch`, at best."""
     question = "import time; started = time.process_time(); import torch; print(time.process_time() - started)"
-    return min(float(subprocess.check_output([python, "-c", question])) for _ in range(3))
+    # The first run compiles what the installer did not.
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    return min(float(subprocess.check_output([python, "-c", question], env=env)) for _ in range(3))
 
 
 def crowded(folder: Path, count: int) -> str:

@@ -42,6 +42,7 @@ def disagreements(folder: Path) -> int:
     """Prints each verdict under the script beside what the import does, and returns how many are at odds."""
     options = Options(python=str(folder), driver="595", gpus=["A100"])
     env = planned_environment(make_plan(options))
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     wrong = 0
     for package in make_plan(options, env=env).packages:
         statement = "; ".join(f"import {module}" for module in package.modules) or "pass"

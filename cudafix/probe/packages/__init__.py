@@ -17,6 +17,7 @@ from cudafix.system.files import read_or_empty
 from cudafix.system.stamps import code_digest
 
 _LD_CACHE = "/etc/ld.so.cache"
+_MANY_ENTRIES = 800
 
 
 def with_packages(
@@ -49,8 +50,9 @@ def _distributions(python: Python, machine: str, home: str | None, refresh: bool
 
     watch = Watch()
     found = read_distributions(python, machine, watch)
-    # Where nothing has compiled code, reading is as quick as the cache.
-    if home and watch.files.keys() - set(python.sites):
+    # A small environment with no GPU code is read as quickly as the cache, and then a plan writes nothing.
+    is_large = len(watch.files) + sum(len(watch.names(site)) for site in python.sites) > _MANY_ENTRIES
+    if home and (found or is_large):
         keep_distributions(home, key, made_by, found, watch)
     return found
 
