@@ -68,6 +68,8 @@ def provide(
     folder = _workspace(planned, wishes, candidates[0]).folder
     if looks_node_local(folder, env) and not wishes.saved_channel:
         reporter.warn(f"{folder} looks local to this node; for a cluster, give --dir a shared folder")
+    if wishes.saved_channel and not (planned.plan.target.driver and planned.plan.target.gpus):
+        reporter.warn("what is saved may not run on the other machine; name it with --driver and --gpu, or --host")
     supplier = _Supplier(planned, wishes, env, reporter, install)
     lacking: set[str | None] = set()
     refusals: list[tuple[Recipe, UnsolvableError]] = []

@@ -12,8 +12,8 @@ from cudafix.data.tables import shipped_tables
 from cudafix.inputs.options import Options, parse_gpus
 from cudafix.model.report import Check, Report
 from cudafix.model.reporter import SILENT
-from cudafix.model.request import Node, Request
-from cudafix.state.memory import recall, remember_target
+from cudafix.model.request import Node, Outcome, Request
+from cudafix.state.memory import Trial, proven_folders, recall, remember, remember_target
 from cudafix.state.prefixes import Installed, register
 from cudafix.verify import VerifyOptions
 
@@ -207,3 +207,19 @@ def test_every_plan_finds_the_ninja_that_pixi_installed(cli):
     register(cli.env["CUDAFIX_HOME"], Installed(str(cli.folder), str(cli.folder / "env")))
     env = cli.with_env(PATH=cli.folder / "nothing", PYTHONPATH=None).env
     assert probe_host(Options(python=str(real.fixture("wheels"))), env=env).python.ninja == str(ninja)
+
+
+def test_the_folders_of_search_are_remembered_with_the_set_that_passed(cli):
+    flags, root = ("--for", "nvcc", "--gpu", "9.0"), str(real.wheel_root())
+    assert root not in cli("plan", "--why", *flags, status=None).stdout
+    applied = cli.with_env(CUDA_HOME=root).json("apply", "--light", "--search", root, *flags)
+    assert applied["plan"]["toolkit"]["root"] == cli.json("plan", *flags)["toolkit"]["root"] == root
+    cli("clean", "--forget", "--yes")
+    assert root not in cli("plan", "--why", *flags, status=None).stdout
+
+
+def test_a_later_pass_of_the_same_set_keeps_its_folders(tmp_path):
+    request, trial = Request(str(tmp_path), search=(str(tmp_path),)), Trial(Outcome("/opt/cuda-12.4", None, True))
+    remember(request, TWO_BY_TWO, trial)
+    remember(replace(request, search=()), TWO_BY_TWO, replace(trial, passed=("nvcc",)))
+    assert proven_folders(str(tmp_path)) == [str(tmp_path)]

@@ -113,3 +113,16 @@ def test_a_dry_run_names_what_no_toolchain_would_cure(cli):
     flags = ("--python", real.fixture("torch"), "--driver", "535.183.01", "--gpu", "7.0")
     done = cli("apply", "--pixi", "--dry-run", *flags, status=3)
     assert "cuda-version" in done.stdout and "the driver is too old for this torch" in done.stderr
+
+
+def test_a_whole_environment_has_its_own_pip():
+    assert "pip" in specs(choices(hosts.host(), "cupy")[0]) and "pip" not in specs(choices(hosts.host())[0])
+
+
+def test_a_bare_nvcc_gets_cubins_only_where_the_driver_cannot_read_its_ptx():
+    def flags(toolkit, *capabilities):
+        host = hosts.host(driver=hosts.driver("580.65.06", *capabilities))
+        return choices(host, toolkit=toolkit)[0].variables["NVCC_PREPEND_FLAGS"].split()[1:]
+
+    assert (flags("13.0", "9.0"), flags("13.2", "9.0")) == ([], ["-arch=sm_90"])
+    assert flags("13.2", "8.0", "9.0") == [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)]
