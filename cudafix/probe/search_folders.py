@@ -20,7 +20,7 @@ def search_folders(entries: Iterable[str], origin: str) -> list[str]:
         name = token[1] or token[2]
         return origin if name == "ORIGIN" else _lib() if name == "LIB" else _platform()
 
-    folders = []
+    folders: list[str] = []
     for folder in filter(os.path.isabs, (_TOKEN.sub(value, entry) for entry in dict.fromkeys(entries))):
         if os.path.isdir(f"{folder}/glibc-hwcaps"):
             folders += (f"{folder}/glibc-hwcaps/{level}" for level in _hardware_levels())
