@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
 
 from cudafix.data import load
 from cudafix.data.libraries import is_cuda_library
-from cudafix.model.digests import fingerprint
+from cudafix.model.digests import digest
 from cudafix.model.packages import Distribution
 from cudafix.model.python import Python
 from cudafix.model.variables import absolute_entries, system_library_folders
@@ -43,7 +44,7 @@ def _having(python: Python, found: tuple[Distribution, ...], env: Mapping[str, s
 
 def _distributions(python: Python, machine: str, home: str | None, refresh: bool) -> tuple[Distribution, ...]:
     key = (python.prefix, python.version, python.sites, machine)
-    made_by = fingerprint(code_digest("probe/packages", "binary"), load("packages"), load("libraries"))
+    made_by = code_digest("probe/packages", "binary") + digest(json.dumps([load("packages"), load("libraries")]), 16)
     if home and not refresh and (cached := cached_distributions(home, key, made_by)) is not None:
         return cached
     from cudafix.probe.packages.reading import read_distributions

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from cudafix.data.libraries import is_cuda_library, library_of_file, with_needs
 from cudafix.model.libraries import Library, Listing
-from cudafix.model.packages import Part
+from cudafix.model.packages import Distribution, Part
 from cudafix.model.versions import major, version
 from cudafix.resolve.context import Context
 from cudafix.resolve.rules import libstdcxx
@@ -22,6 +22,16 @@ def unreached(context: Context, part: Part) -> list[str]:
         for name in part.outside
         if not (loader.find(name, context.env) if is_cuda_library(name) else name in found)
     ]
+
+
+def wanting_links(context: Context, packages: Sequence[Distribution]) -> list[Distribution]:
+    """Returns the packages that a link might cure. This is far quicker than to judge them all."""
+    provided = libstdcxx.glibcxx(libstdcxx.loaded_by_python(context))
+
+    def wants_link(part: Part) -> bool:
+        return bool(provided and (part.glibcxx or 0) > provided) or any(map(is_cuda_library, part.outside))
+
+    return [package for package in packages if any(map(wants_link, package.parts))]
 
 
 def links_for(context: Context, names: Sequence[str], cuda: int | None, also: Sequence[str]) -> dict[str, str]:

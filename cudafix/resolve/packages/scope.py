@@ -10,7 +10,7 @@ from cudafix.model.finding import Block, Finding
 from cudafix.model.packages import PACKAGES, Distribution
 from cudafix.resolve.context import Context
 from cudafix.resolve.packages.fixes import fix_for, unshadow
-from cudafix.resolve.packages.parts import load_faults
+from cudafix.resolve.packages.libraries import wanting_links
 from cudafix.resolve.packages.verdicts import not_ignored, verdict_on
 
 
@@ -43,14 +43,9 @@ def cannot_import(context: Context, consumer: str) -> Iterator[Block]:
 
 def curing_links(context: Context) -> dict[str, str]:
     """Returns the libraries that the script brings within the packages' reach, by name."""
-    # Judging GPU code takes most of the time, and no link cures that.
-    wanting = (package for package in _in_scope(context) if _wants_links(context, package))
+    wanting = wanting_links(context, _in_scope(context))
     cured = [verdict for package in wanting if (verdict := verdict_on(context, package)).cured_by_script]
     return {name: path for verdict in cured for fault in verdict.faults for name, path in fault.links.items()}
-
-
-def _wants_links(context: Context, package: Distribution) -> bool:
-    return any(fault.by_script for part in package.parts for fault in load_faults(context, package, part))
 
 
 def package_findings(context: Context, blocked: Collection[str]) -> Iterator[Finding]:
