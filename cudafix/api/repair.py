@@ -26,6 +26,7 @@ from cudafix.model.change import Repair, Step
 from cudafix.model.errors import CudafixError, InputError
 from cudafix.model.packages import PACKAGES
 from cudafix.model.plan import Plan
+from cudafix.model.python import Python
 from cudafix.model.reporter import Reporter
 from cudafix.probe.python import probe_python
 from cudafix.resolve.repair.commands import pip_commands
@@ -154,7 +155,7 @@ def undo_repair(
     options, env = options or Options(), or_ours(env)
     home = read_request(options, env).home
     python = probe_python(env, options.python and os.path.expanduser(options.python))
-    if python is None:
+    if not isinstance(python, Python):
         raise InputError("there is no Python whose repair to undo", "Name one with --python.")
     with transaction.turn(home, python.prefix, Reporter(say)) as turn:
         # To go on would also undo the change before the one that the user means.

@@ -12,7 +12,7 @@ from cudafix.state import stored
 from cudafix.state.home import CHANGES
 from cudafix.system.files import names_in
 
-LOCK, SCRATCH = "lock", "scratch"
+LOCK, _SCRATCH = "lock", "scratch-"
 _JOURNAL, _KEPT, _UNSETTLED = "journal.json", "files", "unsettled.json"
 
 
@@ -51,7 +51,13 @@ def entries(folder: str) -> list[str]:
 
 def leftovers(folder: str) -> list[str]:
     """What a killed run may have left and no undo needs. Only the holder of the lock may delete them."""
-    return [os.path.join(folder, SCRATCH), *sorted(set(_numbered(folder)) - set(entries(folder)))]
+    scratch = [os.path.join(folder, name) for name in names_in(folder) if name.startswith(_SCRATCH)]
+    return [*scratch, *sorted(set(_numbered(folder)) - set(entries(folder)))]
+
+
+def new_scratch(folder: str) -> str:
+    """A path that no earlier run had: an installer that outlives a killed run goes on writing to that one's."""
+    return os.path.join(folder, _SCRATCH + os.urandom(4).hex())
 
 
 def next_entry(folder: str) -> str:

@@ -38,11 +38,8 @@ class Turn:
     """A change that was cut short has just been taken back."""
     waited: bool
     """Another run had its turn first, and may have changed the packages."""
-
-    @property
-    def scratch(self) -> str:
-        """An empty folder that lasts as long as the turn, on the same file system as the kept files."""
-        return os.path.join(self.folder, changes.SCRATCH)
+    scratch: str
+    """An empty folder that lasts as long as the turn, on the same file system as the kept files."""
 
     @contextlib.contextmanager
     def swapped(self, swap: Swap, steps: Sequence[Step]) -> Iterator[None]:
@@ -87,7 +84,7 @@ def turn(home: str, prefix: str, reporter: Reporter) -> Iterator[Turn]:
         if waited:
             reporter.say(f"Waiting for another change to {prefix}")
             take_lock(lock, wait=True)
-        ours = Turn(prefix, folder, _recover(folder, reporter), waited)
+        ours = Turn(prefix, folder, _recover(folder, reporter), waited, changes.new_scratch(folder))
         make_folder(ours.scratch)
         try:
             yield ours
