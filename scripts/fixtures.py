@@ -191,6 +191,7 @@ TIERS = {
         "numba",
         *(f"triton-{version}" for version in ("2.1", "2.3", "3.2", "newest")),
         "ptxas-11.8",
+        "python-3.7",
         "python-3.8",
         "python-{}.{}".format(*sys.version_info),
         "apptainer",

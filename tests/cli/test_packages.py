@@ -122,3 +122,13 @@ def test_a_default_python_that_cannot_be_asked_is_only_noted(user, tmp_path):
     assert (plan["python"], note["severity"]) == (None, "note")
     assert "libpython3.9.so: not found" in note["message"]
     assert "cannot be served" in user("plan", "--python", tmp_path / "dead", status=2).stderr
+
+
+def test_python_3_7_is_served(cli, env, tmp_path, make_driver):
+    env.with_torch(site=tmp_path / "site").with_extension(site=tmp_path / "site", sms=[90])
+    user = cli.with_env(PYTHONPATH=tmp_path / "site", LD_LIBRARY_PATH=make_driver())
+    flags = ("--python", real.fixture("python-3.7"), "--for", "torch,packages")
+    assert verdicts(user.json("plan", *flags)) == {"torch": "ok", "ops": "ok"}
+    assert user.emit(*flags).endswith(".sh")
+    assert checked(user.json("verify", *flags[:-1], "packages")) == {"torch": "imported", "ops": "loaded"}
+    assert user.json("inspect", "ops", *flags[:2])["files"][0]["verdict"] == "runs"

@@ -4,6 +4,7 @@ import pytest
 
 from cudafix.model.host import System
 from cudafix.model.packages import Distribution, Part
+
 from support import hosts
 from support.hosts import SITE
 from support.packages import verdicts
