@@ -93,6 +93,8 @@ class Project:
     cmake_switches: tuple[Mention, ...] = ()
     """CMake options that turn CUDA on, and are off by default."""
     uses_cmake: bool = False
+    earlier_build: str | None = None
+    """A folder of compiled objects, which pip would reuse whatever made them."""
     exact_cuda: str | None = None
     """The file that insists on the very CUDA release that torch was built with."""
     torch: TorchPin | None = None

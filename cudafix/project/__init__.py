@@ -15,7 +15,7 @@ from cudafix.project.flags import hard_coded_archs, hard_coded_standards, linked
 from cudafix.project.metadata import read_metadata
 from cudafix.project.setup_py import read_setup
 from cudafix.project.sources import read_sources
-from cudafix.system.files import is_program
+from cudafix.system.files import is_program, names_in
 
 _OWN_PYTHONS = (".venv/bin/python", ".pixi/envs/default/bin/python", "venv/bin/python")
 
@@ -62,6 +62,7 @@ def read_project(root: str) -> Project:
         reads=tuple(sorted({found.name for found in read})),
         cmake_switches=cmake_switches(cmake),
         uses_cmake=bool(cmake),
+        earlier_build=f"{root}/build" if any(name.startswith("temp.") for name in names_in(f"{root}/build")) else None,
         exact_cuda=setup.exact_cuda,
         torch=metadata.torch or setup.torch,
         python=next(filter(is_program, own_pythons), None),

@@ -84,7 +84,7 @@ def _variables(tree: ast.Module, where: str) -> Iterator[BuildVariable]:
     compared = {
         inner: _text(node.comparators[0])
         for node in ast.walk(tree)
-        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.In)
+        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn)
         for inner in ast.walk(node.left)
     }
     for node in ast.walk(tree):

@@ -31,6 +31,6 @@ def test_repair_rebuilds_an_extension_of_another_gpu(user):
     )
     assert "no kernel image" in user.execute("python", "nbody/simulate.py", status=1).stderr
 
-    applied = user.json("apply", "--repair", "--yes", "--light", "--for", "torch", status=None)
+    applied = user.json("apply", "--repair", "--yes", "--for", "packages", status=None)
     assert applied["repair"]["applied"] and [step["name"] for step in applied["repair"]["steps"]] == ["nbody"]
     assert "agrees with float64" in user.execute("python", "nbody/simulate.py").stdout

@@ -1,5 +1,6 @@
 """Break a healthy machine, see each fault named and felt, and see the script repair it."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -39,7 +40,7 @@ print(round(torch.ops.cudafix_nbody.accelerations(bodies, 1e-12)[0, 0].item(), 4
 def test_the_healthy_host_gets_no_error_or_warning(healthy):
     plan = healthy.json("plan", "--check")
     assert finding_ids(plan, "error", "warning") == set()
-    assert plan["env"]["CUDA_HOME"] == healthy.env["CUDA_HOME"]
+    assert plan["toolkit"]["root"] == os.path.realpath(healthy.env["CUDA_HOME"])
 
 
 @pytest.mark.parametrize("flags", [(), ("--current",), ("--deep",)], ids=str)

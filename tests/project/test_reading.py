@@ -2,6 +2,7 @@
 
 import pytest
 
+from cudafix.data.builds import role_of
 from cudafix.model.errors import InputError
 from cudafix.project import read_project
 
@@ -127,6 +128,18 @@ def test_cmake_files_that_pip_never_reads_do_not_count(read):
     assert [switch.value for switch in read(cmake).cmake_switches] == ["WITH_CUDA"]
     project = read({"setup.py": TORCH})
     assert (project.cmake_switches, project.standards) == ((), ())
+
+
+@pytest.mark.parametrize("name", ["FORCE_CUDA", "USE_CUDA", "A_WITH_CUDA_EXT", "A_BUILD_LEGACY_CUDA"])
+def test_a_variable_that_turns_cuda_on(name):
+    assert role_of(name) == "switch"
+
+
+@pytest.mark.parametrize(
+    "name", ["BUILD_NO_CUDA", "A_SKIP_CUDA_BUILD", "FORCE_ONLY_CUDA", "NO_BUILD_CUDA", "CUDA_HOME"]
+)
+def test_a_variable_that_does_not(name):
+    assert role_of(name) is None
 
 
 def test_broken_files_are_named_or_passed_over(read, tmp_path):

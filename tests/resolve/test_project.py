@@ -99,3 +99,9 @@ def test_a_torch_that_is_only_pinned_decides_the_toolkit(plan):
 def test_another_pinned_torch_is_a_warning(plan):
     made = plan({"setup.py": TORCH, "requirements.txt": "torch==2.0.1"})
     assert [finding.severity for finding in made.findings if finding.id == "project-pins-other-torch"] == ["warning"]
+
+
+def test_an_earlier_build_is_noted(plan, tmp_path):
+    made = plan({"setup.py": TORCH, "build/temp.linux-x86_64-cpython-311/k.o": ""})
+    (finding,) = (finding for finding in made.findings if finding.id == "stale-build-folder")
+    assert finding.action.argv == ("rm", "-r", f"{tmp_path}/build")

@@ -41,4 +41,5 @@ def _view(toolkit, folder):
         libnvvm=listing("nvvm/lib64"),
         view_of=toolkit.root,
         wrapper_archs=tuple(folder.marker["archs"]),
+        forces_archs=folder.marker["force"],
     )

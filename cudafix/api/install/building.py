@@ -154,8 +154,7 @@ class _Builder:
         if self.wanted.editable:
             return None
         verdict = session.verdicts(planned).get(wheel.name)
-        needs_gpu_code = self.project.compiles_cuda and not wheel.compiles_when_run
-        if failure := unfitness(wheel.name, verdict, needs_gpu_code=needs_gpu_code):
+        if failure := unfitness(wheel.name, verdict, None if wheel.compiles_when_run else self.project):
             session.stage.drop(wheel.name)
         return failure
 

@@ -112,10 +112,7 @@ def _load_installed(
 ) -> Results:
     """Prove the editable packages, which import only once they are installed, and those that were there already."""
     verdicts = {verdict.name: verdict for verdict in planned.plan.packages}
-    judged = {
-        name: unfitness(name, verdicts.get(name), needs_gpu_code=made.project.compiles_cuda)
-        for name, made in editable.items()
-    }
+    judged = {name: unfitness(name, verdicts.get(name), made.project) for name, made in editable.items()}
     unfit = {name: failure for name, failure in judged.items() if failure}
     proving = [verdicts[name] for name in (*editable, *unchanged) if name in verdicts and name not in unfit]
     return {**_load(session, planned, session.installer.sites[0], proving), **unfit}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -51,7 +52,10 @@ class Backend:
     def _hooks(self) -> Iterator[BuildBackendHookCaller]:
         backend, paths = self.project.backend or _SETUP_PY, list(self.project.backend_path)
         try:
-            yield BuildBackendHookCaller(self.folder, backend, paths, self._run, self.python)
+            with warnings.catch_warnings():
+                # The backend's own warnings are the project's business, and are passed on to us as warnings.
+                warnings.simplefilter("ignore")
+                yield BuildBackendHookCaller(self.folder, backend, paths, self._run, self.python)
         except (BackendUnavailable, HookMissing, ValueError) as error:
             with open(self.log, "a", encoding="utf-8") as log:
                 log.write(

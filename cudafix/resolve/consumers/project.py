@@ -85,7 +85,7 @@ def project_consumers(context: Context, project: Project) -> tuple[Consumer, Con
     """The project's own consumer, and the one for its kind of build, which holds the variables and the check."""
     serves_its_own = context.python is not None and context.python.executable == project.python
     goes_by_pin = not context.torch or (project.pixi_manifest and not serves_its_own)
-    if project.torch and goes_by_pin:
+    if project.torch and goes_by_pin and not context.request.adjustments.for_install:
         return _PinnedProject(project), NvccConsumer()
     if project.builds_with_torch or (project.torch and project.pixi_manifest):
         return _TorchProject(project), TorchExtensions()

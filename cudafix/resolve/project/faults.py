@@ -25,6 +25,10 @@ def project_faults(context: Context, project: Project, selection: Selection) -> 
         yield from _includes(context, project, toolkit, compiler)
     yield from _steering(context, project, selection)
     yield from _pin(context, project)
+    if project.earlier_build and not context.request.adjustments.for_install:
+        message = f"pip would reuse what is in {project.earlier_build}, whichever torch and GPU that was built for."
+        fix = Fix.command("user", "rm", "-r", project.earlier_build).worded("If either has changed: ")
+        yield Finding.of("stale-build-folder", "note", message, fix)
 
 
 def _archs(context: Context, project: Project, toolkit: Toolkit) -> Iterator[Finding]:
@@ -78,6 +82,13 @@ def _steering(context: Context, project: Project, selection: Selection) -> Itera
 
 def _pin(context: Context, project: Project) -> Iterator[Finding]:
     pin, torch = project.torch, context.torch
+    if pin and project.builds_with_torch and not (torch or project.pixi_manifest):
+        in_turn = Fix.command(
+            "install", "cudafix", "install", f"torch{pin.versions}", project.root, drops=("--project",)
+        )
+        yield Finding.of(
+            "pip-build-isolation", "warning", "The build imports torch, which is not installed yet.", in_turn
+        )
     if pin and torch and not pin.admits(version(torch.version).base_version):
         message = f"{pin.where} asks for torch{pin.versions}, and {torch.version} is installed."
         fix = "cudafix install builds against the installed one; pip would replace it."
