@@ -20,7 +20,7 @@ from cudafix.install.pixi.workspace import Workspace
 from cudafix.install.space import looks_node_local, out_of_inodes
 from cudafix.model.digests import fingerprint
 from cudafix.model.errors import BlockedError, InputError
-from cudafix.model.recipe import Recipe
+from cudafix.model.recipe import COMPAT_PACKAGE, Recipe
 from cudafix.model.record import record
 from cudafix.model.reporter import Reporter
 from cudafix.model.versions import release
@@ -71,16 +71,21 @@ def provide(
     if wishes.saved_channel and not (planned.plan.target.driver and planned.plan.target.gpus):
         reporter.warn("what is saved may not run on the other machine; name it with --driver and --gpu, or --host")
     supplier = _Supplier(planned, wishes, env, reporter, install)
-    lacking: set[str | None] = set()
+    lacking_cudas: set[str | None] = set()
+    lacking_compats: set[str | None] = set()
     refusals: list[tuple[Recipe, UnsolvableError]] = []
-    for recipe in (recipe for recipe in candidates if recipe.cuda not in lacking):
+    for recipe in candidates:
+        if recipe.cuda in lacking_cudas or recipe.compat in lacking_compats:
+            continue
         try:
             provided, was_there = supplier.supply(recipe)
         except UnsolvableError as error:
             reporter.say("  the channel cannot supply that")
             refusals.append((recipe, error))
-            if error.lacks != "compiler":
-                lacking.add(recipe.cuda)
+            if COMPAT_PACKAGE in error.absent:
+                lacking_compats.add(recipe.compat)
+            elif error.lacks != "compiler":
+                lacking_cudas.add(recipe.cuda)
             continue
         yield provided
         if was_there and wishes.folder:

@@ -59,5 +59,5 @@ def test_a_ptx_only_program_runs_by_forward_compatibility(installed):
 def test_the_frameworks_run_by_it_too(installed):
     report = installed.user.json("verify", "--toolkit", "13.2", "--for", "nvcc,torch,triton,cupy")
     assert report["verified"]
-    loaded = [path for check in report["checks"] for name, path in check["loaded"].items() if "libcuda.so" in name]
+    loaded = [path for check in report["checks"] for path in check["loaded"].values() if "/libcuda.so" in path]
     assert loaded and all(path.startswith(report["compat"]["folder"]) for path in loaded)

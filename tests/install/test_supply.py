@@ -11,7 +11,7 @@ import pytest
 
 from support import real
 from support.cli import check_named, statuses
-from support.pixi import A100_ON_535, KERNEL, apply, builds, files, offline
+from support.pixi import A100_ON_535, apply, builds, files, offline
 from support.release import release_user
 
 pytestmark = pytest.mark.full
@@ -50,8 +50,7 @@ def test_cuda_11_comes_from_a_channel_laid_out_as_nvidias(with_pixi):
     tools = check_named(applied, "nvcc")["tools"]
     assert statuses(applied) == {"nvcc": "built"} and tools["nvcc"] == "11.8.89" and tools["host compiler"] < "12"
     assert builds(with_pixi, "pixi", "run", "--frozen", "-m", applied["pixi"]["dir"], "nvcc")
-    (with_pixi.folder / "t.cu").write_text(f"#include <thrust/sort.h>\n{KERNEL}")
-    with_pixi.after(applied["script"]).execute("nvcc", "t.cu", "-lcuda", "-lnvrtc")
+    assert builds(with_pixi.after(applied["script"]), "nvcc", "-lcuda", "-lnvrtc")
 
 
 def test_nvidias_channel_is_not_asked_unless_it_is_named(with_pixi, dead_end):

@@ -58,7 +58,7 @@ def test_a_cuda_13_torch_gets_a_package_that_lists_the_branch_or_none(driver, gp
     assert block.is_installable is bool(package) and block.fix.startswith("cudafix apply --pixi  ") is bool(package)
     assert "pip install" in block.fix and not any("depends" in line for line in block.proof)
     found = recipes(login_node(), Request(hosts.HOME, driver=driver, gpus=parse_gpus([gpu], shipped_tables())))
-    assert all(compat_of(recipe) == package for recipe in found)
+    assert next(map(compat_of, found), None) == package
     assert package is None or (found[0].cuda, "torch-ext" in found[0].serves) == ("13.0", True)
 
 
@@ -138,3 +138,8 @@ def test_a_trial_on_the_node_decides(status, is_ready):
     # A snapshot that anyone may have written puts nothing on the loader's path.
     assert not planned(login_node(), nodes=(node,)).ready
     assert not planned(login_node(site), nodes=(Node("bare", machine("535.183.01")),)).ready
+
+
+def test_an_older_package_is_tried_where_the_channel_lacks_the_newest():
+    found = recipes(machine("535.183.01"), Request(hosts.HOME))
+    assert list(dict.fromkeys(recipe.compat for recipe in found)) == ["13.2", "13.1"]

@@ -202,10 +202,8 @@ def _check_rest_is_kept(before: str, after: str, path: str) -> None:
         """The file, its features and its environments, each with nothing of ours."""
         whole = parse(text, path)
         tables = table_in(whole, *pixi_keys(path))
-        features, environments = (
-            table_in(tables, "feature") | {NAME: None},
-            {"default": [], **table_in(tables, "environments"), NAME: []},
-        )
+        features = table_in(tables, "feature") | {NAME: None}
+        environments = {"default": [], **table_in(tables, "environments"), NAME: []}
         tables |= {"feature": None, "environments": None}
         lists = {
             name: [feature for feature in features_of(entry) if feature != NAME] for name, entry in environments.items()

@@ -38,21 +38,23 @@ class CompatOffer:
     """The consumers that nothing else which pixi installs would serve."""
 
 
-def compat_offer(context: Context, scope: Sequence[Consumer]) -> CompatOffer | None:
-    """The library that cures the most consumers, and the newest of those."""
+def compat_offers(context: Context, scope: Sequence[Consumer]) -> list[CompatOffer]:
+    """The libraries that cure the most consumers: those that are here, then the newest packages."""
     host, request = context.host, context.request
     present = present_compat_libraries(host, request, context.target)
     libraries = [*(library for library in present if not is_installed_by_us(library, request)), *_packages(context)]
     if not libraries or driver_obstacle(context):
-        return None
+        return []
     hopeless = [consumer for consumer in scope if not _can_be_served(context, consumer)]
-    best = None
-    for library in libraries if hopeless else ():
+    if not hopeless:
+        return []
+    found = []
+    for library in libraries:
         raised = Context.of(host, replace(request, compat=library), context.env)
         cures = frozenset(consumer.name for consumer in hopeless if _can_be_served(raised, consumer))
-        if len(cures) > (len(best.cures) if best else 0):
-            best = CompatOffer(library, raised, cures)
-    return best
+        found.append(CompatOffer(library, raised, cures))
+    most = max(len(offer.cures) for offer in found)
+    return [offer for offer in found if offer.cures and len(offer.cures) == most]
 
 
 def package_for_ptx(context: Context, cuda: str) -> DriverLibrary | None:
@@ -78,7 +80,8 @@ def ways_to_a_newer_driver(context: Context, planned: Target) -> Iterator[tuple[
 def with_compat_first(context: Context, scope: Sequence[Consumer], blocks: Sequence[Block]) -> Iterator[Block]:
     """The blocks, with forward compatibility offered before the other fix wherever it is a cure."""
     blocked = {block.consumer for block in blocks}
-    offer = compat_offer(context, [consumer for consumer in scope if consumer.name in blocked]) if blocks else None
+    unserved = [consumer for consumer in scope if consumer.name in blocked]
+    offer = next(iter(compat_offers(context, unserved)), None) if blocks else None
     for block in blocks:
         if offer is None or block.consumer not in offer.cures:
             yield replace(block, proof=(*block.proof, *_failed_trials(context)))

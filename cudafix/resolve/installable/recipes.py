@@ -25,7 +25,7 @@ from cudafix.resolve.consumers import CONSUMERS, in_scope
 from cudafix.resolve.consumers.library import LibraryConsumer
 from cudafix.resolve.consumers.nvcc import NvccConsumer
 from cudafix.resolve.context import Context
-from cudafix.resolve.installable.forward_compat import compat_offer, package_for_ptx
+from cudafix.resolve.installable.forward_compat import CompatOffer, compat_offers, package_for_ptx
 from cudafix.resolve.installable.frameworks import Framework
 from cudafix.resolve.installable.offers import installable_toolkits, offers
 from cudafix.resolve.installable.recipe_parts import PLATFORMS, bare, with_compilers, with_toolkit
@@ -69,7 +69,11 @@ def _projects_python(host: Host, request: Request) -> Python | None:
 
 def _toolchains(context: Context, names_channels: bool) -> list[Recipe]:
     """The recipes for the served Python, with forward compatibility where it cures a block."""
-    offer = compat_offer(context, in_scope(context))
+    offered: Sequence[CompatOffer | None] = compat_offers(context, in_scope(context))
+    return [recipe for offer in offered or [None] for recipe in _toolchains_with(context, offer, names_channels)]
+
+
+def _toolchains_with(context: Context, offer: CompatOffer | None, names_channels: bool) -> list[Recipe]:
     raised = offer.context if offer else context
     served = [consumer for consumer in in_scope(raised) if all(b.is_installable for b in consumer.obstacles(raised))]
     if not served:
