@@ -155,3 +155,16 @@ def test_the_copy_that_builds_find_now_is_judged_too():
     machine = replace(machine, present=(*machine.present, *there))
     assert hosts.ids(asking(machine, "cudnn==8")) == {"cuda-library-missing"}
     assert hosts.ids(asking(machine, "cudnn"), "error", "warning") == {"cuda-library-not-found"}
+
+
+def test_a_library_for_cuda_11_comes_through_nvidias_channel():
+    old = host([toolkit("11.8", math=False)], [hosts.gcc(11, default=True)], driver=hosts.driver("520.61.05", "8.0"))
+    (block,) = asking(old, "cublas").blocks
+    assert "--channel" in block.action.argv
+    first = recipes(old, Request(HOME, libraries=(Need("cublas"),)), names_channels=True)[0]
+    assert first.cuda == "11.8" and "libcublas-dev" in {wanted.name for wanted in first.requirements}
+
+
+def test_a_major_that_no_release_has_for_torch_says_what_limits_it():
+    (block,) = asking(host([toolkit("12.4")], python=TORCH), "cublas==13").blocks
+    assert block.action.kind == "user" and "torch-ext" in block.fix

@@ -15,6 +15,7 @@ from cudafix.model.report import Check, Report
 from cudafix.system.child import Result
 from cudafix.system.templates import template_path
 from cudafix.verify import reference
+from cudafix.verify.checks import CheckSpec
 from cudafix.verify.coverage import coverage
 from cudafix.verify.judge import judge
 from cudafix.verify.resources import usable_cpus, usable_gigabytes
@@ -30,7 +31,9 @@ def verdict(folder, spoil=lambda values: values, finished=True, status=0):
         (folder / f"result-{size}").write_bytes(array.array("f", spoil(values) if size == SIZES[-1] else values))
     mapped = ["/lib/libc.so.6", "/a/libcudart.so.12.4.127", "/b/libcudart.so.13"]
     (folder / "report.json").write_text(json.dumps({"finished": finished, "mapped": mapped}))
-    return judge("nvcc", str(folder), str(folder / "log"), Result(status), SIZES, lambda log: [])
+    return judge(
+        CheckSpec("nvcc", "nvcc", 0.5), str(folder), str(folder / "log"), Result(status), SIZES, lambda log: []
+    )
 
 
 def test_the_sizes_include_1000_and_none_is_round():

@@ -24,8 +24,7 @@ from cudafix.resolve.consumers.library import LibraryConsumer
 from cudafix.resolve.consumers.nvcc import NvccConsumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.forward_compat import with_compat_first
-from cudafix.resolve.installable.offers import gcc_majors, offers
-from cudafix.resolve.installable.toolkit_packages import nvidia_channel
+from cudafix.resolve.installable.offers import gcc_majors, offers, through_nvidias_channel
 from cudafix.resolve.packages.scope import cannot_import
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.driver import driver_obstacle
@@ -142,17 +141,13 @@ def _beyond_conda_forge(context: Context, consumer: Consumer, drops: tuple[str, 
     """The fix where only a toolkit that conda-forge lacks will do, as for CUDA 11. `drops` are the flags it defeats."""
     if not consumer.needs_toolkit or offers(context, [consumer]):
         return None
-    command = ("cudafix", "apply", "--pixi")
     for toolkit, _ in passing_toolkits(context, [consumer], candidate_toolkits(context))[:1]:
         majors = gcc_majors(context, [consumer], toolkit)
         remark = majors and f"only the compiler is missing; it installs gcc {majors[0]}"
-        return Fix.command("pixi", *command, drops=drops).noting(remark) if remark else None
+        return Fix.command("pixi", *APPLY_PIXI.action.argv, drops=drops).noting(remark) if remark else None
     older = offers(context, [consumer], any_source=True)
-    for offer in older:
-        # That channel is contacted only when the user names it.
-        if channel := nvidia_channel(offer.cuda):
-            fix = Fix.command("pixi", *command, "--channel", channel, "--channel", "conda-forge", drops=drops)
-            return fix.noting(f"CUDA {offer.cuda} from NVIDIA's channel, and gcc {offer.gcc_majors[0]}")
+    if by_channel := through_nvidias_channel(older, drops):
+        return by_channel
     if not older:
         return None
     return Fix.by_user(

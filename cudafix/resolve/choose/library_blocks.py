@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from cudafix.data.libraries import LIBRARIES
 from cudafix.model.finding import Block
-from cudafix.model.fix import APPLY_PIXI, Fix
+from cudafix.model.fix import APPLY_PIXI, PINS, Fix
 from cudafix.model.libraries import Need
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major, short
 from cudafix.resolve.consumers.library import LibraryConsumer, wanted
 from cudafix.resolve.context import Context
-from cudafix.resolve.installable.offers import offers
+from cudafix.resolve.installable.offers import offers, through_nvidias_channel
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import sm_names
 from cudafix.resolve.rules.libraries import MISSING, conda_versions, copies, copy_objection, unmet_need
@@ -35,17 +35,18 @@ def library_block(context: Context, consumer: LibraryConsumer, served: Selection
 
 def _cure(context: Context, consumer: LibraryConsumer, served: Selection, toolkit: Toolkit, need: Need) -> Fix:
     unpinned = replace(context, request=replace(context.request, toolkit=None, gcc=None))
-    offered = offers(unpinned, [*served.consumers, consumer])
+    consumers = [*served.consumers, consumer]
+    pixi = APPLY_PIXI if offers(unpinned, consumers) else None
+    pixi = pixi or through_nvidias_channel(offers(unpinned, consumers, any_source=True), PINS)
     wheel = _wheel_fix(context, toolkit, need)
-    if offered and wheel:
-        return APPLY_PIXI.or_else("    or    ", wheel)
-    if offered:
-        return APPLY_PIXI.noting(f"CUDA {offered[0].cuda} with {wanted(consumer.need)}")
-    if wheel:
-        return wheel
-    others = [other.name for other in served.consumers if other.needs_toolkit]
-    limits = [*others, *filter(None, (context.target.driver, sm_names(context.target.sms)))]
-    return Fix.by_user(f"no release of {wanted(need)} is known to suit {', '.join(limits)}; ask for another major")
+    if pixi and wheel:
+        return pixi.or_else("    or    ", wheel)
+    limits = [other.name for other in served.consumers if other.needs_toolkit]
+    if context.target.driver:
+        limits.append(f"driver {context.target.driver}")
+    if context.target.sms:
+        limits.append(sm_names(context.target.sms))
+    return pixi or wheel or Fix.by_user(f"no release of {wanted(need)} is known to suit all of: {', '.join(limits)}")
 
 
 def _wheel_fix(context: Context, toolkit: Toolkit, need: Need) -> Fix | None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from cudafix.data import fact
 from cudafix.data.libraries import LIBRARIES, headers_of
 from cudafix.data.tables import Release
+from cudafix.model.fix import APPLY_PIXI, Fix
 from cudafix.model.libraries import Library, Listing
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Toolkit
@@ -15,6 +16,7 @@ from cudafix.model.versions import major, release
 from cudafix.resolve.choose.search import judge_compiler, passing_toolkits, ranked_compilers, reservation
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
+from cudafix.resolve.installable.toolkit_packages import nvidia_channel
 from cudafix.resolve.records import ArchChoice
 
 _OLDEST_GCC = 9
@@ -41,6 +43,16 @@ def offers(context: Context, consumers: Sequence[Consumer], *, any_source: bool 
         for toolkit, _ in installable_toolkits(context, consumers, any_source=any_source)
     )
     return tuple(offer for offer in found if offer.gcc_majors)
+
+
+def through_nvidias_channel(offered: Sequence[Offer], drops: tuple[str, ...]) -> Fix | None:
+    """The command that installs the first of these that NVIDIA's channel has. It is contacted only when named."""
+    for offer in offered:
+        if channel := nvidia_channel(offer.cuda):
+            words = (*APPLY_PIXI.action.argv, "--channel", channel, "--channel", "conda-forge")
+            remark = f"CUDA {offer.cuda} from NVIDIA's channel, and gcc {offer.gcc_majors[0]}"
+            return Fix.command("pixi", *words, drops=drops).noting(remark)
+    return None
 
 
 def installable_toolkits(

@@ -77,7 +77,8 @@ def lent_libstdcxx(context: Context, toolkit: Toolkit, compiler: Compiler | None
     copy = max(lent_copies(context, toolkit), key=lambda copy: copy.glibcxx or 0, default=None)
     if not (copy and copy.glibcxx and compiler):
         return None
-    links = (libstdcxx.glibcxx(compiler.libstdcxx) or copy.glibcxx) >= copy.glibcxx
+    # conda's compiler links its own release's copy, however new the one that is installed beside it.
+    links = (libstdcxx.needed(compiler) or copy.glibcxx) >= copy.glibcxx
     return None if links and libstdcxx.systems_have(context, copy.glibcxx) else libstdcxx.enough_for(context, copy)
 
 

@@ -47,9 +47,10 @@ def systems_have(context: Context, level: int) -> bool:
 
 
 def enough_for(context: Context, copy: LibraryCopy) -> Library | None:
-    """A libstdc++ that a CUDA library loads with: the one beside it, or else a compiler's."""
+    """The newest libstdc++ beside a CUDA library or among the compilers', if the library loads with it."""
     found = filter(None, (copy.libstdcxx, *(compiler.libstdcxx for compiler in context.host.compilers)))
-    return next((library for library in found if (glibcxx(library) or 0) >= (copy.glibcxx or 0)), None)
+    enough = (library for library in found if (glibcxx(library) or 0) >= (copy.glibcxx or 0))
+    return max(enough, key=lambda library: glibcxx(library) or 0, default=None)
 
 
 def replacement(context: Context, compiler: Compiler) -> Library | None:
