@@ -3,7 +3,7 @@
     python scripts/compare_with_imports.py FOLDER [NAME...]
 
 It needs uv, and up to 10 GB in FOLDER. An environment that is already there is used as it is; one that this
-installs is removed again. It exits 1 if a package is called broken, or if one that is called ok does not import.
+installs is removed again. It exits 1 if no package is judged, one is broken, or one that is ok does not import.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ ENVIRONMENTS = {
     "torch-2.5": (
         "3.11",
         "torch==2.5.1 torchvision==0.20.1 torchaudio==2.5.1 xformers==0.0.29.post1 bitsandbytes==0.45.5 "
-        "onnxruntime-gpu==1.20.1 ctranslate2==4.5.0 setuptools<80",
+        "onnxruntime-gpu<1.21 ctranslate2==4.5.0 setuptools<80",
     ),
     "torch-1.13": ("3.7", "torch==1.13.1 torchvision==0.14.1 torchaudio==0.13.1"),
     "tensorflow": ("3.11", "tensorflow[and-cuda]"),
@@ -43,8 +43,9 @@ def disagreements(folder: Path) -> int:
     options = Options(python=str(folder), driver="595", gpus=["A100"])
     env = planned_environment(make_plan(options))
     env.pop("PYTHONDONTWRITEBYTECODE", None)
-    wrong = 0
-    for package in make_plan(options, env=env).packages:
+    packages = make_plan(options, env=env).packages
+    wrong = 0 if packages else 1
+    for package in packages:
         statement = "; ".join(f"import {module}" for module in package.modules) or "pass"
         imports = (
             subprocess.run([f"{folder}/bin/python", "-c", statement], env=env, capture_output=True).returncode == 0
