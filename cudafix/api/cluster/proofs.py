@@ -35,7 +35,8 @@ class Proof:
     asked: Flags
     kinds: tuple[str, ...]
     """The names of the kinds of node on which every check passed."""
-    nodes: tuple[str, ...]
+    nodes: dict[str, str | None]
+    """The GPU type of each of their nodes, as Slurm named it then."""
     partitions: tuple[str, ...]
     stamps: dict[str, Stamp | None]
     time: float
@@ -70,7 +71,7 @@ def keep_proof(planned: Planned, report: Report, env: Mapping[str, str]) -> Proo
         replace(plan, findings=tuple(finding for finding in plan.findings if finding.is_side_effect), rejections=()),
         _asked(planned.request),
         tuple(kind.name for kind in kinds),
-        tuple(sorted({name for route in routes for name in route.nodes})),
+        {name: route.gpu for route in routes for name in route.nodes},
         tuple(sorted({route.partition for route in routes})),
         stamps_of_parts(plan),
         time.time(),
@@ -114,13 +115,14 @@ def _proof_for_job(options: Options, env: Mapping[str, str]) -> Proof | None:
     cluster, node = Cluster.of(request, env), env["SLURMD_NODENAME"]
     named = set(cluster.slurm.partitions)
     # A job on a node with no GPU, such as a build, is for the nodes that have one.
-    has_gpu = any(kind.gres and node in kind.nodes for kind in cluster.layout)
+    gpus = {kind.gpu for kind in cluster.layout if kind.gres and node in kind.nodes}
+    is_for_others = not gpus or (named and env.get("SLURM_JOB_PARTITION") not in named)
     fitting = [
         proof
         for proof in _proofs(cluster)
         if _answers(proof, request)
         and named <= set(proof.partitions)
-        and (node in proof.nodes or not has_gpu or (named and env.get("SLURM_JOB_PARTITION") not in named))
+        and (is_for_others or (node in proof.nodes and proof.nodes[node] in gpus))
     ]
     python, _ = locate_python(env, options.python and os.path.expanduser(options.python))
     if own := next((proof for proof in fitting if _serves(proof, python)), None):
