@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-from cudafix.api.request import probe_here, read_request, with_slurm_nodes
+from cudafix.api.request import probe_here, read_request, torch_modules, with_slurm_nodes
 from cudafix.inputs.options import Options
 from cudafix.model.cause import Cure
 from cudafix.model.host import Host
@@ -43,7 +44,12 @@ def plan_in_full(
         request = with_slurm_nodes(options, request, host, env, offline=replayed)
     if not replayed:
         request = recall(_with_remembered_cure(request, host), host)
-    return Planned(host, request, resolve(host, request))
+    plan = resolve(host, request)
+    # A site may have dozens, so they are loaded only when another torch is the way out.
+    if not replayed and plan.consumers.get("torch") == "blocked" and (offered := torch_modules(options, request, env)):
+        host = replace(host, torch_modules=offered)
+        plan = resolve(host, request)
+    return Planned(host, request, plan)
 
 
 def _with_remembered_cure(request: Request, host: Host) -> Request:

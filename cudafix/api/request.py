@@ -20,6 +20,7 @@ from cudafix.model.environment import users_own
 from cudafix.model.errors import InputError
 from cudafix.model.host import Host
 from cudafix.model.project import Adjustments, Project
+from cudafix.model.python import TorchModule
 from cudafix.model.reporter import Reporter
 from cudafix.model.request import Node, Request
 from cudafix.model.settings import Settings
@@ -142,14 +143,27 @@ def probe_here(options: Options, request: Request, env: Environment) -> Host:
     return replace(host, python=python)
 
 
-def _modules(options: Options, settings: Settings, home: str, env: Environment) -> ModuleFinds | None:
+def torch_modules(options: Options, request: Request, env: Environment) -> tuple[TorchModule, ...]:
+    """The builds of PyTorch that the site's modules give."""
+    finds = _modules(options, request.settings, request.home, env, torches=True)
+    return finds.torches if finds else ()
+
+
+def _modules(
+    options: Options, settings: Settings, home: str, env: Environment, *, torches: bool = False
+) -> ModuleFinds | None:
     if not (settings.use_modules and env.get("MODULEPATH")):
         return None
     from cudafix.probe.modules import probe_modules
 
     names = settings.module_names
     return probe_modules(
-        users_own(env), home, extra_names=names, refresh=options.refresh, reporter=Reporter(options.progress)
+        users_own(env),
+        home,
+        extra_names=names,
+        torches=torches,
+        refresh=options.refresh,
+        reporter=Reporter(options.progress),
     )
 
 

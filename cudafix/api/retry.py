@@ -32,6 +32,7 @@ _NOT_THE_SETS_CAUSE = re.compile(
 _NOT_THE_SETS_ERROR = re.compile(
     r"No space left|quota exceeded|Cannot allocate memory|[Oo]ut of memory|memory exhausted|killed by a signal \(Kill"
     r"|Resource temporarily unavailable|Input/output error|Stale file handle|Too many open files"
+    r"|Read-only file system|nvcc fatal *: Could not open output file"
     # Our builds pass no such option, so it came from the user's own flags.
     r"|nvcc fatal *: Unknown option"
 )

@@ -89,7 +89,6 @@ def probe(
     found = {name: value for part in _together(*parts) for name, value in part.items()}
     present = present_files(envs, found["python"], system.machine) + toolkit_stubs(found["toolkits"])
     found["compilers"] = _with_module_compilers(found["compilers"], behind.compilers)
-    found["torch_modules"] = behind.torches
     found["module_failures"] = behind.failures
     found["unusable"] = unusable_values(envs)
     loader = with_torch_rpath(loader, found["python"])

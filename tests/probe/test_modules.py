@@ -65,15 +65,15 @@ def test_names_only_nominate(cli, tmp_path, system):
     assert rejected["candidate"] == "cuda/broken" and "the licence server is down" in rejected["reason"]
 
 
-def test_a_prerequisite_and_a_loaded_stage_are_followed(cli, tmp_path, system):
+def test_a_prerequisite_and_a_stage_are_followed(cli, tmp_path, system):
     core, stage = tmp_path / "core", tmp_path / "stage"
     write(core, "2025", f"prepend-path MODULEPATH {stage}")
     write(core, "gcc/13", gives(real.fixture("gcc-13")))
     write(core, "cuda/12.4", "prereq gcc/13", gives(real.fixture("conda-12.4")))
     write(stage, "cuda/12.8", gives(real.fixture("conda-12.8")))
     user = modules.user_of(cli, system, core)
-    assert {release: chain[-1] for release, chain in found(user).items()} == {"12.4": "cuda/12.4"}
-    assert found(module(user, "load", "2025"))["12.8"] == ["cuda/12.8"]
+    assert {release: chain[-1] for release, chain in found(user).items()} == {"12.4": "cuda/12.4", "12.8": "cuda/12.8"}
+    assert found(user)["12.8"] == found(module(user, "load", "2025"))["12.8"] == ["2025", "cuda/12.8"]
 
 
 def test_the_cache_holds_until_a_modulefile_changes(cli, tmp_path, system):

@@ -9,7 +9,16 @@ from pathlib import Path
 from support import real
 
 _PROGRAMS = ("sh", "bash", "env", "rm")
-_GLIBC = ("libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1", "libresolv.so.2")
+_RUNTIMES = (
+    "libstdc++.so.6",
+    "libgcc_s.so.1",
+    "libm.so.6",
+    "libdl.so.2",
+    "libpthread.so.0",
+    "librt.so.1",
+    "libutil.so.1",
+    "libresolv.so.2",
+)
 
 
 def exec_in_image(folder):
@@ -25,10 +34,10 @@ def exec_in_image(folder):
     programs = [shutil.copy(real.program(name), image / "bin") for name in _PROGRAMS]
     libraries = set(re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True)))
     [libc] = (Path(path) for path in libraries if Path(path).name == "libc.so.6")
-    for path in (*map(Path, libraries), *map(libc.with_name, _GLIBC)):
+    for path in (*map(Path, libraries), *map(libc.with_name, _RUNTIMES)):
         (image / path.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
         shutil.copy(path, image / path.relative_to("/"))
     binds = [f"--bind={source}:{target}:ro" for target, source in mounts.items()]
     # --userns is how it runs for a user with no root.
-    flags = ["--userns", "--cleanenv", "--no-mount=tmp", *binds, "--env=PREPEND_PATH=/opt/python/bin:/opt/gcc/bin"]
+    flags = ["--userns", "--cleanenv", *binds, "--env=PREPEND_PATH=/opt/python/bin:/opt/gcc/bin"]
     return [real.fixture("apptainer") / "bin/apptainer", "--quiet", "exec", f"--home={folder}", *flags], image

@@ -40,7 +40,9 @@ def probe_modules(
     extra_names: Sequence[str] = (),
     refresh: bool = False,
     reporter: Reporter = SILENT,
+    torches: bool = False,
 ) -> ModuleFinds:
+    """The toolkits, compilers and libraries behind modules; with `torches`, the builds of PyTorch instead."""
     tool, machine = find_module_tool(env), os.uname().machine
     if tool is None:
         return ModuleFinds()
@@ -50,19 +52,22 @@ def probe_modules(
         tool.command,
         env.get("MODULEPATH"),
         extra_names,
+        torches,
         machine,
         read_or_empty("/etc/os-release"),
     ]
     if not refresh and (finds := cached_finds(home, key)):
         return finds
     reporter.say("Reading the modules; what they give is kept until a modulefile changes.")
-    walk = Walk(tool, extra_names)
+    walk = Walk(tool, extra_names, torches)
     walk.explore(env)
     # The fewer modules it takes, the more it is this one that gives the part.
     loads = sorted(walk.loaded, key=lambda load: len(path_entries(load.env, "LOADEDMODULES")))
-    torches = tuple(filter(None, child.parallel(_torch_of, [load for load in loads if load.is_torch])))
-    # A PyTorch module's own toolkit and compiler count only if the settings name it.
-    loads = [load for load in loads if not load.is_torch or os.path.dirname(load.chain[-1]) in extra_names]
+    if torches:
+        found = child.parallel(_torch_of, [load for load in loads if load.is_torch])
+        finds = ModuleFinds(torches=tuple(filter(None, found)))
+        keep_finds(home, key, finds, walk.stamps)
+        return finds
     places = {path: load for load in reversed(loads) for path, _ in pointed_at(_given(load, walk.base))}
     toolkits, nvccs = _toolkits(places, walk.base, machine)
     finds = ModuleFinds(
@@ -72,7 +77,6 @@ def probe_modules(
         walk.failures,
         _libraries(loads, walk.base, toolkits, machine),
     )
-    finds = replace(finds, torches=torches)
     added = (folder for load in loads for folder in _added(load, walk.base, "PATH"))
     keep_finds(home, key, finds, stamps_of([*places, *added, *_files_of(finds)]) | walk.stamps)
     return finds

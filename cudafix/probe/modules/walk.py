@@ -51,6 +51,7 @@ class Loaded:
 class Walk:
     tool: ModuleTool
     extra_names: Sequence[str]
+    with_torch: bool = False
     base: dict[str, str] = field(default_factory=dict)
     loaded: list[Loaded] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
@@ -147,7 +148,7 @@ class Walk:
             name
             for name in entries
             if _NOMINEE.fullmatch(os.path.basename(name))
-            or _TORCH.fullmatch(os.path.basename(name))
+            or (self.with_torch and _TORCH.fullmatch(os.path.basename(name)))
             or self._is_extra(name)
         )
         return [name.removesuffix(".lua") for stem in wanted for name in self._files(folder, stem, _DEPTH)]
