@@ -126,7 +126,7 @@ class _Supplier:
         if found:
             self.reporter.say(f"{recipe.label}: already installed in {found.prefix}")
         if manifest.lacks:
-            self.reporter.note(f"it is used as it is; a new --dir would also get {', '.join(manifest.lacks)}")
+            self.reporter.note(f"it is used as it is, without {', '.join(manifest.lacks)}; a new --dir starts afresh")
         if recipe.compat:
             self.reporter.warn(
                 "a manifest cannot tell one driver from another: only the script has forward compatibility"

@@ -142,7 +142,8 @@ def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
     if applied.report is None:
         if provided:
             files = f"{provided.manifest_name}, pixi.lock and conda-lock.yml"
-            yield from ("", f"Locked, not installed: {provided.folder} has {files}.")
+            state = "Locked and installed already" if provided.prefix else "Locked, not installed"
+            yield from ("", f"{state}: {provided.folder} has {files}.")
         yield from block_lines(applied.still_blocked)
         return
     if provided and provided.recipe.frameworks and plan.python:

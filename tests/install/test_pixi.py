@@ -134,7 +134,7 @@ def test_it_steps_past_a_release_that_the_channel_lacks(with_pixi):
     assert apply(with_pixi, *newer)["pixi"]["cuda"] == "12.2"
     assert len(os.listdir(with_pixi.folder / "state/pixi")) == 1
     refusal = with_pixi("apply", "--pixi", *newer, "--toolkit", "12.4", "--dir", "none", status=3).stderr
-    assert "nothing that fits" in refusal and not (with_pixi.folder / "none").exists()
+    assert "has no CUDA 12.4\nIt has 12.2." in refusal and not (with_pixi.folder / "none").exists()
 
 
 def test_an_existing_project_is_added_to_and_survives_every_failure(with_pixi, dead_end):
