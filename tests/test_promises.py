@@ -60,6 +60,8 @@ def test_exported_names_arguments_and_flags_are_kept(released, cli):
 @pytest.mark.full
 def test_exit_statuses_and_json_fields_are_kept(released, cli, tmp_path):
     (tmp_path / "log").write_text("CUDA error: no kernel image is available for execution on the device\n")
+    # Something that every release's clean lists.
+    (tmp_path / "state/logs/cudafix-logs-20260101-120000-x").mkdir(parents=True)
     pinned = ("--for", "nvcc", "--toolkit", real.fixture("conda-13.0"), *TARGET)
     assert_answers_alike(
         released,

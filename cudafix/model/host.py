@@ -39,16 +39,16 @@ class Host:
     nvrtc: tuple[Library, ...] = ()
     compilers: tuple[Compiler, ...] = ()
     python: Python | None = None
-    python_failure: str | None = None
-    """Why the default Python is not served, where there is one."""
     present: tuple[str, ...] = ()
     """Of the programs, headers and libraries that the environment points at, those that exist."""
     cuda_folders: dict[str, VersionText] = field(default_factory=dict)
     """Of the folders that include paths and compiler flags name, those that hold a toolkit's files."""
-    unusable: dict[str, str] = field(default_factory=dict)
-    """Why a folder to write in (as NAME=path) or a compiler's launcher cannot be used."""
     module_failures: dict[str, str] = field(default_factory=dict)
     """The modules that were tried and did not load, and why."""
+    python_failure: str | None = None
+    """Why the default Python is not served, where there is one."""
+    unusable: dict[str, str] = field(default_factory=dict)
+    """Why a folder to write in (as NAME=path) or a compiler's launcher cannot be used."""
     torch_modules: tuple[TorchModule, ...] = ()
     is_partial: bool = False
     """It was read from pasted output, so what it does not hold is unknown rather than absent."""
