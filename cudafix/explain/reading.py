@@ -105,8 +105,7 @@ def utf8_blocks(stream: BufferedIOBase, name: str) -> Iterator[bytes]:
     for magic, (what, hint) in _NOT_LOGS.items():
         if first.startswith(magic):
             raise InputError(f"{name} is {what}, not a log", hint)
-    # Whole units of UTF-16 and UTF-32, also of a log that was cut off.
-    encoding = encoding_of(first[: min(len(first) // 4 * 4, MARGIN)])
+    encoding = encoding_of(first[:MARGIN])
     # Programs mix encodings in one log, and only its ASCII is matched.
     if not encoding.startswith(("utf_16", "utf_32")):
         return chain([first], blocks)

@@ -49,8 +49,10 @@ def encoding_of(content: bytes) -> str:
     """The name of the codec that `content` was saved with."""
     from charset_normalizer import from_bytes
 
-    # The library takes a log's colour escapes for a sign of the wrong encoding.
-    match = from_bytes(content.replace(b"\x1b", b" "), cp_isolation=_WIDE if b"\0" in content else _NARROW).best()
+    # The library takes colour escapes and padding for signs of the wrong encoding. Wide text keeps its last unit whole.
+    text = content.replace(b"\x1b", b" ").rstrip(b"\0")
+    sample, candidates = (text + bytes(-len(text) % 4), _WIDE) if b"\0" in text else (text, _NARROW)
+    match = from_bytes(sample, cp_isolation=candidates, threshold=1).best()
     return match.encoding if match else "utf_8"
 
 

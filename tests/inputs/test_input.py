@@ -73,8 +73,9 @@ def test_bad_input_gives_one_clear_error_and_status_2(cli, flags, named):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
-def test_a_snapshot_opens_however_it_was_saved(tmp_path, encoding):
-    (tmp_path / "host.json").write_bytes(f"\n{TEXT}\n\n".replace("\n", "\r\n").encode(encoding))
+@pytest.mark.parametrize("padding", [0, 2, 4096])
+def test_a_snapshot_opens_however_it_was_saved(tmp_path, encoding, padding):
+    (tmp_path / "host.json").write_bytes(f"\n{TEXT}\n\n".replace("\n", "\r\n").encode(encoding) + bytes(padding))
     assert read_snapshot(str(tmp_path / "host.json")) == HOST
 
 

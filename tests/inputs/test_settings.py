@@ -55,6 +55,7 @@ def test_the_user_adds_to_the_site_and_has_the_last_word(read, tmp_path):
     "content",
     [
         *(USUAL.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),
+        *((USUAL + "\0" * 300).encode(encoding) for encoding in ("utf-16-le", "utf-16-be", "utf-32", "cp1252")),
         *(USUAL.replace("\n", ending) for ending in ("\r\n", "\r", " \t\n")),
         USUAL.replace("[toolkits]", "[Toolkits]").rstrip(),
     ],
