@@ -5,5 +5,5 @@ FOLDERS = "folders"
 CACHES = "caches"
 """Under $CUDAFIX_HOME: frameworks' caches, where their usual place cannot run code."""
 
-TEMPLATES_DIGEST = "c0eb3edf5704"
+TEMPLATES_DIGEST = "cc254a3a2fce"
 """Of templates/view/*. It is part of the name of every folder that holds one; a test recomputes it."""

@@ -106,7 +106,8 @@ def test_a_copy_must_be_on_every_node():
 def test_a_library_brings_the_libstdcxx_that_it_needs():
     beside = Library("/search/lib/libstdc++.so.6", "6.0.34")
     made = asking(host([toolkit("12.4")], libraries=(cudnn("9.8.0", glibcxx=33, libstdcxx=beside),)), "cudnn")
-    assert view_of(made)["lib64/libstdc++.so"] == beside.path
+    assert view_of(made)["lib64/libstdc++.so.6"] == beside.path
+    assert {file.name for folder in made.folders for file in folder.files} >= {"lib64/libcudnn.so", "lib/libcudnn.so"}
     assert any(folder.links.get("libstdc++.so.6") == beside.path for folder in made.folders)
 
 

@@ -125,6 +125,16 @@ def test_the_copy_that_fits_comes_before_the_one_on_the_users_paths(cli, tmp_pat
 
 
 @pytest.mark.full
+def test_a_library_built_by_a_newer_gcc_links_and_loads(cli, tmp_path):
+    prefix = install_cudnn(tmp_path / "site", "9.14.0", cxx=real.conda_compiler(15, "g++"))
+    (prefix / "lib/libstdc++.so.6").symlink_to((real.fixture("gcc-15") / "lib/libstdc++.so.6").resolve())
+    flags = (*TARGET, "--toolkit", real.fixture("standard-13.0"), "--lib", "cudnn", "--search", prefix)
+    for pin in ((), ("--gcc", real.fixture("gcc-11"))):
+        user = cli.sourced(*flags, *pin)
+        assert output_of(user, PROGRAM, "-lcudnn", compiler=user.env["CXX"]) == "14 14"
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("system", modules.SYSTEMS)
 def test_a_modules_cudnn_builds_where_module_is_undefined(cli, tmp_path, system):
     for version, cuda in (("9.14.0", 13), ("9.20.0", 12)):

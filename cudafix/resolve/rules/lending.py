@@ -72,10 +72,10 @@ def _lies_in(copy: LibraryCopy, own: LibraryCopy) -> bool:
     return is_toolkits or not (copy.include.names or copy.lib.names)
 
 
-def lent_libstdcxx(context: Context, toolkit: Toolkit, compiler: Compiler | None) -> Library | None:
+def lent_libstdcxx(context: Context, toolkit: Toolkit, compiler: Compiler) -> Library | None:
     """The libstdc++ that a lent library needs, if the compiler links or a machine loads one that is too old for it."""
     copy = max(lent_copies(context, toolkit), key=lambda copy: copy.glibcxx or 0, default=None)
-    if not (copy and copy.glibcxx and compiler):
+    if not (copy and copy.glibcxx):
         return None
     # conda's compiler links its own release's copy, however new the one that is installed beside it.
     links = (libstdcxx.needed(compiler) or copy.glibcxx) >= copy.glibcxx

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cudafix.data.libraries import LIBRARIES
 from cudafix.model import variables
@@ -63,9 +64,13 @@ def _linker_folder(context: Context, toolkit: Toolkit, home: str, draft: Draft) 
     CMake writes no RUNPATH for a folder that is on that path, so its programs would start only under the script.
     """
     links = {name: f"{listing.path}/{name}" for listing in reversed(toolkit.libraries) for name in listing.names}
+    files: list[GeneratedFile] = []
     if view := next((folder for folder in draft.folders if folder.path == home), None):
         links = {os.path.basename(name): path for name, path in view.links.items() if name.startswith("lib64/lib")}
-    return generated_folder(context, "linker", {f"lib/{name}": path for name, path in links.items()}, forbidden=":;")
+        scripts = (file for file in view.files if file.name.startswith("lib64/"))
+        files += (replace(file, name=f"lib/{os.path.basename(file.name)}") for file in scripts)
+    links = {f"lib/{name}": path for name, path in links.items()}
+    return generated_folder(context, "linker", links, tuple(files), forbidden=":;")
 
 
 def _point_at_separate_libraries(context: Context, toolkit: Toolkit, home: str, draft: Draft) -> None:

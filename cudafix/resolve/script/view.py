@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from cudafix.data.libraries import is_cuda_library
+from cudafix.data.libraries import LIBRARIES, is_cuda_library
 from cudafix.model.libraries import Listing, stem
 from cudafix.model.plan import Folder, GeneratedFile
-from cudafix.model.toolchain import Toolkit
+from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import short
 from cudafix.resolve.context import Context
 from cudafix.resolve.project.needs import forces_archs, with_projects_variants
 from cudafix.resolve.records import Selection
+from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import driver_reads_ptx
 from cudafix.resolve.rules.lending import include_folders, lent_copies, lent_libstdcxx, library_folders
 from cudafix.resolve.script.folders import generated_folder, unusable_character
@@ -60,9 +61,12 @@ def make_view(context: Context, selection: Selection, toolkit: Toolkit) -> Folde
         "nvvm/libdevice": toolkit.libdevice or "",
         **({"lib64/stubs": stubs} if stubs else {}),
     }
-    if newer := lent_libstdcxx(context, toolkit, selection.compiler):
-        links |= dict.fromkeys(("lib64/libstdc++.so", "lib64/libstdc++.so.6"), newer.path)
     files = []
+    if selection.compiler and (newer := lent_libstdcxx(context, toolkit, selection.compiler)):
+        links |= dict.fromkeys(("lib64/libstdc++.so", "lib64/libstdc++.so.6"), newer.path)
+        for script in _linker_scripts(context, toolkit, selection.compiler):
+            del links[script.name]
+            files.append(script)
     if toolkit.layout == "debian":
         # Debian's own profile names /usr, and relies on the compiler reading /usr/include.
         links.pop("bin/nvcc.profile", None)
@@ -84,6 +88,17 @@ def make_view(context: Context, selection: Selection, toolkit: Toolkit) -> Folde
     forbidden, user = forbidden_characters(selection)
     kind = f"cuda-{short(toolkit.version)}"
     return generated_folder(context, kind, links, tuple(files), marker, forbidden=forbidden, user=user)
+
+
+def _linker_scripts(context: Context, toolkit: Toolkit, compiler: Compiler) -> Iterator[GeneratedFile]:
+    """What -l finds in place of each lent library that the compiler's own libstdc++ is too old for.
+
+    conda's gcc looks in its own folder before LIBRARY_PATH, so a libstdc++.so there would not be enough.
+    """
+    for copy in lent_copies(context, toolkit):
+        soname = LIBRARIES[copy.name].main_soname(copy.lib)
+        if soname and (copy.glibcxx or 0) > (libstdcxx.needed(compiler) or 0):
+            yield GeneratedFile(f"lib64/{stem(soname)}.so", "view/with_libstdcxx.ld", {"SONAME": (soname,)})
 
 
 def _targets(toolkit: Toolkit) -> dict[str, str]:
