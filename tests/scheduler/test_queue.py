@@ -99,7 +99,7 @@ def test_where_no_set_serves_all_a_job_gets_its_own_nodes_and_plan_offers_one_to
     printed = batch(user, "h100", f"{EMIT} --slurm --json", flags=["--gres=gpu:1"])
     plan = json.loads(printed)["plan"]
     assert set(plan["consumers"].values()) == {"ready"}
-    assert (plan["toolkit"]["version"][:4], plan["archs"]) == ("13.0", ["9.0"])
+    assert (plan["toolkit"]["version"][:4], plan["archs"]) == ("13.0", ["9.0+PTX"])
 
 
 def test_a_venv_on_a_modules_python_imports_torch_in_a_bare_job(user, tmp_path):
