@@ -47,6 +47,8 @@ class Part:
     needs_driver: bool = False
     outside: tuple[str, ...] = ()
     """The libraries that neither its own search path nor its package finds, and that the loader must."""
+    loads_after_torch: bool = False
+    """Importing torch first would bring in all of those."""
     lacks: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """A few of the symbols that it needs and would not get, by `torch` or the library that should have them."""
     glibc: VersionText | None = None
@@ -149,6 +151,8 @@ class PackageVerdict:
     """What `verify` imports."""
     parts: tuple[Part, ...] = ()
     """What `verify` loads: its parts, less the plug-ins and variants that are not for this machine."""
+    unless_after_torch: tuple[Fault, ...] = ()
+    """Libraries out of reach, which harm no program that imports torch first. The script links them all the same."""
 
     @property
     def verdict(self) -> Literal["ok", "broken", "unknown"]:

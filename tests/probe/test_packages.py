@@ -108,6 +108,16 @@ def test_a_twin_wheel_overwrites_and_then_takes_the_files_along(env):
     assert judged(env) == {"torch": "cuda-library-not-found", "ops": "unknown", "nvidia-nccl-cu13": DAMAGED}
 
 
+def test_a_library_that_torch_would_bring_in_is_linked_with_only_a_warning(env):
+    env.with_torch(links={"libnccl.so.2": []}).with_wheel("nccl", 12, "libnccl.so.2")
+    loads = "import ctypes\nctypes.CDLL(__path__[0] + '/_C.so')"
+    env.install("comms", "1", {"comms/__init__.py": loads, "comms/_C.so": env.library(links={"libnccl.so.2": []})})
+    assert (imports(env, "import comms"), imports(env, "import torch, comms")) == (False, True)
+    plan = hosts.plan(host_of(env), consumers=("packages",))
+    assert (verdicts(plan.to_json())["comms"], hosts.ids(plan, "warning")) == ("unknown", {"cuda-library-not-found"})
+    assert any("libnccl.so.2" in folder.links for folder in plan.folders)
+
+
 @pytest.mark.parametrize("lost", ["__init__.py", "version.py", "lib/libc10.so", ""])
 def test_a_damaged_framework_is_blocked_and_never_left_out(env, lost):
     path = env.with_torch().site / "torch" / lost

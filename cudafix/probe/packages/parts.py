@@ -95,6 +95,7 @@ class PartReader:
             links_torch=links_torch,
             needs_driver=any(map(DRIVER_LIBRARY.match, closure.asked)),
             outside=tuple(closure.outside),
+            loads_after_torch=bool(closure.outside) and linker.with_torch.keys() >= set(closure.outside),
             lacks={name: tuple(lacking[:_SHOWN_SYMBOLS]) for name, lacking in lacks.items()},
             glibc=max(filter(None, (linking.glibc for linking in linkings)), key=version, default=None),
             glibcxx=None if linker.brings_libstdcxx(path) else max(_glibcxx_numbers(linkings), default=None),

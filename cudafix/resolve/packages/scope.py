@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.data.packages import known
 from cudafix.model.finding import Block, Finding
+from cudafix.model.fix import SOURCE_THE_SCRIPT
 from cudafix.model.packages import PACKAGES, Distribution
 from cudafix.resolve.context import Context
 from cudafix.resolve.packages.fixes import fix_for, unshadow
@@ -44,18 +45,22 @@ def cannot_import(context: Context, consumer: str) -> Iterator[Block]:
 def curing_links(context: Context) -> dict[str, str]:
     """Returns the libraries that the script brings within the packages' reach, by name."""
     wanting = wanting_links(context, _in_scope(context))
-    cured = [verdict for package in wanting if (verdict := verdict_on(context, package)).cured_by_script]
-    return {name: path for verdict in cured for fault in verdict.faults for name, path in fault.links.items()}
+    verdicts = (verdict_on(context, package) for package in wanting)
+    cured = [verdict for verdict in verdicts if not verdict.lasting_faults]
+    faults = (fault for verdict in cured for fault in (*verdict.faults, *verdict.unless_after_torch))
+    return {name: path for fault in faults for name, path in fault.links.items()}
 
 
 def package_findings(context: Context, blocked: Collection[str]) -> Iterator[Finding]:
-    """Yields an error for each broken package that no block tells of, and a warning for each that shadows another."""
+    """Yields an error for each broken package that no block tells of, and a warning for each that is at risk."""
     for package in _in_scope(context):
         if _serves(package, blocked):
             continue
         verdict = verdict_on(context, package)
         if verdict.cause and verdict.message:
             yield Finding.of(verdict.cause, "error", verdict.message, fix_for(context, verdict))
+        elif verdict.unless_after_torch and verdict.message:
+            yield Finding.of(verdict.unless_after_torch[0].cause, "warning", verdict.message, SOURCE_THE_SCRIPT)
         elif package.hides and package.hides != package.version:
             message = f"{package.label} in {package.site} shadows the environment's own {package.hides}."
             yield Finding.of("package-shadowed", "warning", message, unshadow(package.site))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from cudafix.data.packages import known
 from cudafix.model.packages import TORCH, Distribution, Fault, PackageVerdict
@@ -33,7 +34,12 @@ def _judge(context: Context, package: Distribution) -> PackageVerdict:
     broken = decisive(package, found)
     if known(package.name).runs_on_cpu and not context.target.gpus:
         broken = [choice for choice in broken if not _lacks_only_cuda(choice)]
-    of_parts = [in_use] if isinstance(in_use, Fault) else [fault for choice in broken for fault in choice.faults]
+    masked = [choice for choice in broken if _works_after_torch(choice)]
+    of_parts = [fault for choice in broken if choice not in masked for fault in choice.faults]
+    if isinstance(in_use, Fault):
+        of_parts.append(in_use)
+    unless_after_torch = tuple(fault for choice in masked for fault in choice.faults)
+    doubts = (f"{fault.message} unless torch is imported first" for fault in unless_after_torch)
     faults = [*_damage(context, package), *of_parts, *_wrong_build(context, package), *_missing_imports(package)]
     faults = [*_shadowing(context, package, faults), *faults]
     once = {(fault.cause, fault.libraries, fault.others): fault for fault in reversed(faults)}
@@ -41,10 +47,16 @@ def _judge(context: Context, package: Distribution) -> PackageVerdict:
         package.name,
         package.version,
         tuple(fault for fault in faults if once[fault.cause, fault.libraries, fault.others] is fault),
-        next(_doubts(context, package, found), None),
+        next(chain(doubts, _doubts(context, package, found)), None),
         package.modules,
         tuple(choice.part for choice in found if choice in broken or not choice.faults),
+        unless_after_torch,
     )
+
+
+def _works_after_torch(choice: Choice) -> bool:
+    is_only_out_of_reach = all(fault.cause == "cuda-library-not-found" and fault.by_script for fault in choice.faults)
+    return choice.part.loads_after_torch and is_only_out_of_reach
 
 
 def _lacks_only_cuda(choice: Choice) -> bool:
