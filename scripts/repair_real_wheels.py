@@ -24,6 +24,7 @@ from fixtures import ROOT
 from uv import find_uv_bin
 
 H100, V100 = ("--driver", "580.65.06", "--gpu", "H100"), ("--driver", "580.65.06", "--gpu", "V100")
+_STARTED = time.time()
 _digests: dict[tuple[int, int, int], str] = {}
 
 
@@ -82,7 +83,9 @@ class Environment:
         subprocess.run(["sh", "-c", '. "$0" && exec "$@" >/dev/null', script, *inspect], env=self.env, check=True)
         while_cured()
         self.env |= {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1"}
-        assert self.cudafix("apply", "--undo-repair").returncode == 0 and self.files() == before
+        assert self.cudafix("apply", "--undo-repair").returncode == 0
+        differences = self.files().items() ^ before.items()
+        assert not differences, sorted(differences)[:10]
         del self.env["PIP_NO_INDEX"], self.env["UV_OFFLINE"]
         print(
             f"PASSED {self.folder.name}: {causes}; cured in {seconds:.0f} s; {len(before)} paths restored", flush=True
@@ -93,8 +96,8 @@ def _content(path: str) -> str:
     status = os.lstat(path)
     if not stat.S_ISREG(status.st_mode):
         return os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
-    # Reading gigabytes would show no more than that a large file is the same one, and has not been written to.
-    if status.st_size > 1 << 20:
+    # The fixture's gigabytes are not read: it is enough that each file is the same one, and has not been written to.
+    if status.st_mtime < _STARTED:
         return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
     key = status.st_ino, status.st_size, status.st_mtime_ns
     if key not in _digests:

@@ -31,6 +31,8 @@ def venv(tmp_path):
     venv = Venv(tmp_path / "a venv", house)
     venv.install("ext==1.0", "other")
     assert venv.run("import ext.old.deep").returncode == 0
+    # As in a venv that uv has never touched.
+    (venv.prefix / ".lock").unlink()
     venv.home = str(tmp_path / "home")
     return venv
 

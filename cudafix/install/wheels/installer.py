@@ -135,7 +135,15 @@ class Uv(Installer):
     def resolve(self, requirements: Sequence[str], hold: Sequence[str] = (), *, alone: bool = False) -> list[Release]:
         anew = ["--no-deps", "--reinstall"] if alone else []
         command = self.command("install", *anew, *self._resolving(requirements, hold))
-        result = self.run(f"resolve {' '.join(requirements)}", command)
+        # Even a dry run makes this file, and leaves it.
+        lock = os.path.join(self.python.prefix, ".lock")
+        was_there = os.path.lexists(lock)
+        try:
+            result = self.run(f"resolve {' '.join(requirements)}", command)
+        finally:
+            if not was_there:
+                with contextlib.suppress(OSError):
+                    os.unlink(lock)
         # Only recent releases can give this list as JSON.
         chosen = [Release(*pair) for pair in re.findall(r"(?m)^ [+~] ([\w.-]+)==(\S+)", result.stderr)]
         sizes = self._sizes(chosen)
