@@ -68,7 +68,7 @@ def install(requirement: str, venv: str, flags: list[str]) -> bool:
     answer = json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=False).stdout)
     package = answer["packages"][-1] if "packages" in answer else {"status": "failed", **answer}
     outcome = package.get("error") or ", ".join(adjustment["what"] for adjustment in package["adjustments"])
-    is_right = package["status"] != "failed"
+    is_right: bool = package["status"] != "failed"
     if package["status"] == "loaded":
         use = [
             "sh",

@@ -110,9 +110,7 @@ def _cure_of(causes: list[Cause]) -> Cure | None:
 
 def _failure(cause: Cause | None, text: str, log: str) -> Failure:
     if cause is None:
-        return Failure(
-            shown.line if (shown := scan_text(text).failure) else "it failed, and its output does not say why", log=log
-        )
+        return Failure(scan_text(text).ending.error or "it failed, and its output does not say why", log=log)
     return Failure(cause.evidence, cause.id, cause.fix, cause.action, log)
 
 

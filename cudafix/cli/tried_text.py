@@ -25,6 +25,8 @@ def tried_lines(tried: Tried) -> Iterator[str]:
         if failure.cause and failure.cause.startswith("not-env-"):
             yield "The fault is in the project's own code, so no other set was tried."
         if failure.cause:
-            yield f"cause: {failure.cause}; fix: {pasteable(failure.fix or '', failure.action)}"
+            yield f"cause: {failure.cause}" + (
+                f"; fix: {pasteable(failure.fix, failure.action)}" if failure.fix else ""
+            )
     if failure.log:
         yield f"full log: {failure.log}"

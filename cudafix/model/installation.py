@@ -44,7 +44,7 @@ class Wanted:
 
     @property
     def label(self) -> str:
-        return self.name or os.path.basename(self.origin.rstrip("/"))
+        return self.name or os.path.basename(self.origin.rpartition("subdirectory=")[2].rstrip("/"))
 
 
 @record

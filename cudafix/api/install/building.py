@@ -211,10 +211,14 @@ class _Builder:
         seen = session.present | self.tools.packages
         wanted = [found for found in applying(lines, python) if not session.is_its_torch(found.name)]
         wanted = [found for found in wanted if not (found.name == "ninja" and session.has_ninja)]
-        if all(session.is_met(requirement, seen) for requirement in wanted):
+        unmet = [str(requirement) for requirement in wanted if not session.is_met(requirement, seen)]
+        if not unmet:
             return
         try:
-            releases = session.resolve(list(map(str, wanted)))
+            # The rest only as limits, as uv does not see what a venv takes from its base.
+            releases = session.resolve(
+                unmet, limits=[f"{found.name}{found.specifier}" for found in wanted if found.specifier]
+            )
         except InstallerError as error:
             # Offline, a build often does without the last of what it declares.
             session.reporter.warn(f"building with what is installed, as the installer {error.message}")

@@ -34,6 +34,7 @@ def failure_of(check: PackageCheck) -> Failure | None:
 
 
 def _failure(error: str, cause: str | None, log: str | None = None) -> Failure:
-    if cause is None:
-        return Failure(error, log=log)
+    # The advice for an installed package is to build it, which is what has just been done.
+    if cause is None or cause_table()[cause].needs == "install":
+        return Failure(error, cause, log=log)
     return Failure(error, cause, cause_table()[cause].fix, Action("user"), log)

@@ -86,14 +86,18 @@ class Session:
         package = packages.get(release.name)
         return package is None or package.version != release.version
 
-    def resolve(self, requirements: Sequence[str], *, alone: bool = False) -> list[Release]:
+    def resolve(self, requirements: Sequence[str], *, alone: bool = False, limits: Sequence[str] = ()) -> list[Release]:
         """The wheels that the requirements would bring, with torch and the stage held as they are."""
         torch = self.present.get("torch")
-        hold = [line for line in self.wishlist.constraints if not (torch and name_in(line) == "torch")]
+        hold = [line for line in (*self.wishlist.constraints, *limits) if not (torch and name_in(line) == "torch")]
         hold += (
             f"{package.name}=={package.version}" for package in filter(None, (torch, *self.stage.packages.values()))
         )
         releases = self.installer.resolve(requirements, hold, alone=alone)
+        if not alone:
+            # uv would fetch again what a venv takes from its base.
+            present = self.present
+            releases = [release for release in releases if self.is_new(release, present)]
         if self.python.torch and any(release.name == "torch" for release in releases):
             raise InstallerError(f"cannot resolve {' '.join(requirements)} without replacing torch")
         return releases
