@@ -38,5 +38,6 @@ def _is_within(one: str, other: str, slips: int) -> bool:
     while one and other and one[0] == other[0]:
         one, other = one[1:], other[1:]
     rests = [(one[1:], other), (one, other[1:]), (one[1:], other[1:])]
-    rests += [(one[2:], other[2:])] * (one[:2] == other[:2][::-1])
+    if one[:2] == other[:2][::-1]:
+        rests.append((one[2:], other[2:]))
     return any(_is_within(left, right, slips - 1) for left, right in rests)

@@ -57,7 +57,7 @@ class Arch:
 
     @property
     def nvcc_flags(self) -> tuple[str, ...]:
-        kinds = ["sm"] * self.cubin + ["compute"] * self.ptx
+        kinds = (kind for kind, is_built in (("sm", self.cubin), ("compute", self.ptx)) if is_built)
         return tuple(f"-gencode=arch=compute_{self.code},code={kind}_{self.code}" for kind in kinds)
 
     def with_ptx(self, ptx: bool) -> Arch:

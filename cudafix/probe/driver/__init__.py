@@ -70,7 +70,9 @@ def _ask_all(
     # With no libcuda NVML may still be there, as in a container with the utility capability alone.
     has_nvml = loader.find("libnvidia-ml.so.1", env) is not None
     own = [library.path for library in real if library.kind == "driver"]
-    questions += [("nvml", path) for path in own or [""] * has_nvml]
+    questions += [("nvml", path) for path in own]
+    if has_nvml and not own:
+        questions.append(("nvml", ""))
     answers = child.parallel(lambda question: _ask(*question, env), questions)
     return dict(zip(questions, answers, strict=True))
 
