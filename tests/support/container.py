@@ -23,13 +23,14 @@ _RUNTIMES = (
 
 def exec_in_image(folder):
     """The start of a command that runs in the image. Its large parts are mounted from the fixtures."""
-    image = folder / "image"
+    image, gcc = folder / "image", real.fixture("gcc-13")
     mounts = {
         "/opt/python": real.fixture(f"python-{sysconfig.get_python_version()}"),
-        "/opt/gcc": real.fixture("gcc-13"),
+        # conda's gcc writes its own folder into what it links, so it cannot be moved.
+        str(gcc): gcc,
         "/usr/local/cuda": real.fixture("conda-13.0"),
     }
-    for name in ("bin", "sbin", "etc", "tmp", "proc", "dev", "sys", "var/tmp", *mounts):
+    for name in ("bin", "etc", "tmp", "proc", "dev", "sys", "var/tmp", *mounts):
         (image / name.lstrip("/")).mkdir(parents=True)
     programs = [shutil.copy(real.program(name), image / "bin") for name in _PROGRAMS]
     libraries = set(re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True)))
@@ -37,8 +38,7 @@ def exec_in_image(folder):
     for path in (*map(Path, libraries), *map(libc.with_name, _RUNTIMES)):
         (image / path.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
         shutil.copy(path, image / path.relative_to("/"))
-    subprocess.run([shutil.copy("/sbin/ldconfig", image / "sbin"), "-r", image], check=True, capture_output=True)
     binds = [f"--bind={source}:{target}:ro" for target, source in mounts.items()]
     # --userns is how it runs for a user with no root.
-    flags = ["--userns", "--cleanenv", *binds, "--env=PREPEND_PATH=/opt/python/bin:/opt/gcc/bin"]
+    flags = ["--userns", "--cleanenv", *binds, f"--env=PREPEND_PATH=/opt/python/bin:{gcc}/bin"]
     return [real.fixture("apptainer") / "bin/apptainer", "--quiet", "exec", f"--home={folder}", *flags], image
