@@ -104,7 +104,7 @@ def test_a_login_node_keeps_its_stub_behind_a_link_to_the_nodes_driver():
     made = plan(login, nodes=(node,))
     front, kept = made.env["LD_LIBRARY_PATH"].split(":")
     assert kept == "/stubs" and folder(made, "runtime")["libcuda.so.1"] == f"{LIB}/libcuda.so.1"
-    assert "stub-libcuda-loaded" in ids(made) and "script-side-effect" not in ids(made, "warning")
+    assert "stub-libcuda-loaded" in ids(made) and not any(finding.is_side_effect for finding in made.findings)
     loader = replace(login.loader, awaited_drivers={front: f"{LIB}/libcuda.so.1"})
     sourced = replace(login, env=after_sourcing(login.env, made.settings), loader=loader)
     assert "stub-libcuda-loaded" not in ids(plan(sourced, nodes=(node,)))

@@ -25,7 +25,8 @@ class Draft:
 
     def warn(self, message: str, fix: str) -> None:
         """Name something of the user's that the script will stop, where no script could serve that as well."""
-        finding = Finding.of(SIDE_EFFECT, "warning", message, Fix.by_user(fix))
+        # In a plan it is a note, being no fault of the environment. Whatever hands out the script warns of it.
+        finding = Finding.of(SIDE_EFFECT, "note", message, Fix.by_user(fix))
         if finding not in self.warnings:
             self.warnings.append(finding)
 
