@@ -121,13 +121,13 @@ def step_lines(steps: Sequence[Step]) -> Iterator[str]:
 
 
 def _prepared(session: Session, repair: Repair, resolved: Resolved, rebuilds: Sequence[Rebuild]) -> tuple[Repair, Swap]:
-    """Fetch and build everything on the stage. Gives the repair less what did not build, and its swap."""
-    _fetch(session.installer, resolved, session.stage.root, session.reporter)
+    """Fetch and build everything in the staging folder. Gives the repair less what did not build, and its swap."""
+    _fetch(session.installer, resolved, session.staging.root, session.reporter)
     built, unbuilt = stage_rebuilds(session, rebuilds)
     if not (resolved.steps or built):
         raise CudafixError(unbuilt[0])
     leaving = [step.name for step in resolved.steps if step.after is None]
-    swap = swap_for(session.python.prefix, session.installer.sites, session.stage.root, leaving)
+    swap = swap_for(session.python.prefix, session.installer.sites, session.staging.root, leaving)
     return replace(repair, steps=(*resolved.steps, *built), unmet=(*repair.unmet, *unbuilt)), swap
 
 

@@ -38,7 +38,7 @@ def rebuilds_in(planned: Planned, replaced: Collection[str] = ()) -> Iterator[Re
 
 
 def stage_rebuilds(session: Session, rebuilds: Sequence[Rebuild]) -> tuple[list[Step], list[str]]:
-    """Build each onto the stage. Gives the steps of those that were built, and why each of the others was not."""
+    """Build and stage each. Gives the steps of those that were built, and why each of the others was not."""
     steps, reasons = [], []
     for rebuild in rebuilds:
         name = rebuild.step.name
@@ -50,7 +50,7 @@ def stage_rebuilds(session: Session, rebuilds: Sequence[Rebuild]) -> tuple[list[
         if made.wheel and made.wheel.name == name:
             steps.append(replace(rebuild.step, after=made.wheel.version))
         elif made.wheel:
-            session.stage.drop(made.wheel.name)
+            session.staging.drop(made.wheel.name)
             reasons.append(f"the source of {name} now builds {made.wheel.name}")
         elif failure := made.tried.failure:
             reasons.append(

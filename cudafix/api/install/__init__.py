@@ -1,4 +1,4 @@
-"""`cudafix install` as a function: gather and build on a stage, prove what is there, and only then install it."""
+"""`cudafix install` as a function: gather and build in a staging folder, prove that, and only then install it."""
 
 from __future__ import annotations
 

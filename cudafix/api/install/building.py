@@ -18,7 +18,7 @@ from cudafix.install.building.backend import Backend, BackendError
 from cudafix.install.building.key import wheel_key
 from cudafix.install.building.origin import note_origin, origin_of
 from cudafix.install.building.source import Source, copy_source, fetch_source, local_source, source_digest
-from cudafix.install.building.stage import Stage, WheelFile, applying
+from cudafix.install.building.staging import Staging, WheelFile, applying
 from cudafix.install.wheels.installer import InstallerError
 from cudafix.model.change import name_in
 from cudafix.model.installation import Adjustment, Failure, Tried, Wanted
@@ -48,7 +48,7 @@ class Built:
 
 
 def build(session: Session, wanted: Wanted, folder: str) -> Built:
-    """Put a fitting wheel of this source on the stage. `folder` is for the work, and does not exist yet."""
+    """Put a fitting wheel of this source in the staging folder. `folder` is for the work, and does not exist yet."""
     if wanted.kind == "folder":
         source = local_source(wanted.text)
     else:
@@ -75,16 +75,16 @@ class _Builder:
     """The toolkit and compiler that the copy's objects were made with."""
 
     @property
-    def tools(self) -> Stage:
+    def tools(self) -> Staging:
         """Where build requirements go, which are never installed."""
-        return Stage(self.session.installer, f"{self.folder}/tools")
+        return Staging(self.session.installer, f"{self.folder}/tools")
 
     def run(self) -> Built:
         session, project = self.session, self.project
         needs_toolchain = project.uses_cuda or project.builds_with_torch
         self._require([*project.build_requirements, *(["ninja"] if project.builds_with_torch else [])])
         options = replace(session.options, project=project.root if needs_toolchain else None)
-        env = self.tools.before(session.stage.before(session.env))
+        env = self.tools.before(session.staging.before(session.env))
         adjuster = Adjuster(options, env, session.reporter, session.wishes, self._for_install)
         planned = adjuster.plan()
         if self.wanted.editable:
@@ -147,15 +147,15 @@ class _Builder:
         return Built(self.wanted, self.project, planned, wheel, tried)
 
     def _stage(self, wheel: WheelFile, planned: Planned) -> Failure | None:
-        """Put a wheel on the stage, unless its files show that it would not work."""
+        """Put a wheel in the staging folder, unless its files show that it would not work."""
         session = self.session
-        session.stage.add([wheel.path])
-        note_origin(session.stage.packages[wheel.name].metadata, origin_of(self.wanted, self.source, session.env))
+        session.staging.add([wheel.path])
+        note_origin(session.staging.packages[wheel.name].metadata, origin_of(self.wanted, self.source, session.env))
         if self.wanted.editable:
             return None
         verdict = session.verdicts(planned).get(wheel.name)
         if failure := unfitness(wheel.name, verdict, None if wheel.compiles_when_run else self.project):
-            session.stage.drop(wheel.name)
+            session.staging.drop(wheel.name)
         return failure
 
     def _attempt(self, planned: Planned, adjuster: Adjuster) -> str | None:

@@ -1,4 +1,4 @@
-"""Prove what is on the stage, and swap it into the served Python."""
+"""Prove what is in the staging folder, and swap it into the served Python."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class _Unproven(Exception):
 
 
 def finish(gatherer: Gatherer, turn: Turn, shell: str, confirm: Confirm | None) -> Installation:
-    """Install the stage if every package on it passes; else change nothing."""
+    """Install the staging folder if every package on it passes; else change nothing."""
     session, executable = gatherer.session, gatherer.session.python.executable
     packages = _gathered(gatherer)
     if any(package.status == "failed" for package in packages):
@@ -47,7 +47,7 @@ def finish(gatherer: Gatherer, turn: Turn, shell: str, confirm: Confirm | None) 
         return Installation(executable, packages)
     _save_wheels(session, packages)
     steps = _agreed_steps(session, {package.name for package in packages}, confirm)
-    swap = swap_for(session.python.prefix, session.installer.sites, session.stage.root)
+    swap = swap_for(session.python.prefix, session.installer.sites, session.staging.root)
     try:
         with turn.swapped(swap, steps) if steps else nullcontext():
             planned = _plan_for(gatherer, session.env)
@@ -94,17 +94,17 @@ def _plan_for(gatherer: Gatherer, env: Environment) -> Planned:
 
 def _load_staged(gatherer: Gatherer, names: Sequence[str]) -> Results:
     """Prove those of these staged packages that were built or have GPU code."""
-    session, stage = gatherer.session, gatherer.session.stage
-    if stage.packages.keys().isdisjoint(names):
+    session, staging = gatherer.session, gatherer.session.staging
+    if staging.packages.keys().isdisjoint(names):
         return {}
-    planned = _plan_for(gatherer, stage.before(session.env))
+    planned = _plan_for(gatherer, staging.before(session.env))
     built = {made.wheel.name for made in gatherer.built if made.wheel}
     verdicts = session.verdicts(planned)
     for verdict in verdicts.values():
         if verdict.name not in names and (failure := unfitness(verdict.name, verdict)):
             session.reporter.warn(f"{failure.error}; after this install, see cudafix plan")
     proving = [verdict for name, verdict in verdicts.items() if name in names and (name in built or verdict.parts)]
-    return _load(session, planned, stage.site, proving)
+    return _load(session, planned, staging.site, proving)
 
 
 def _load_installed(
@@ -151,8 +151,8 @@ def _save_wheels(session: Session, packages: Sequence[InstalledPackage]) -> None
 
 
 def _agreed_steps(session: Session, asked: set[str], confirm: Confirm | None) -> tuple[Step, ...]:
-    """What installing the stage changes, once the user has agreed to every replacement that they did not ask for."""
-    installed, staged = session.installed, session.stage.packages
+    """The changes of this install, once the user has agreed to every replacement that they did not ask for."""
+    installed, staged = session.installed, session.staging.packages
     steps = tuple(
         Step(name, installed[name].version if name in installed else None, staged[name].version)
         for name in sorted(staged)

@@ -1,4 +1,4 @@
-"""Fill the stage with all that was asked for and all that it requires: ready-made where that fits, else built."""
+"""Stage all that was asked for and all that it requires: ready-made where that fits, else built."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from cudafix.api.install.proof import unfitness
 from cudafix.api.install.session import Session
 from cudafix.api.plan import Planned, plan_in_full
 from cudafix.inputs.wanted import parse_wanted
-from cudafix.install.building.stage import applying
+from cudafix.install.building.staging import applying
 from cudafix.install.wheels.installer import InstallerError
 from cudafix.model.change import name_in
 from cudafix.model.errors import CudafixError
@@ -69,7 +69,7 @@ class Gatherer:
                 yield replace(parse_wanted(str(requirement), may_be_folder=False), listed_by="package")
 
     def _stage_ready_made(self, asked: Sequence[Wanted]) -> list[Wanted]:
-        """Stage the wheels that there are for these, and give those that must be built."""
+        """Staging the wheels that there are for these, and give those that must be built."""
         session = self.session
         to_build = [
             wanted
@@ -94,7 +94,7 @@ class Gatherer:
     def _stage(self, asked: Sequence[Wanted]) -> None:
         session = self.session
         files = [wanted.text for wanted in asked if wanted.kind == "wheel"]
-        session.stage.add(files)
+        session.staging.add(files)
         broken = {verdict.name for verdict in self.planned.plan.packages if verdict.lasting_faults}
         anew = [
             wanted.spelled
@@ -105,10 +105,10 @@ class Gatherer:
         releases = session.resolve(anew, alone=True) if anew else []
         if self.with_dependencies and (unmet := [wanted.spelled for wanted in asked if not self._is_met(wanted)]):
             releases += session.resolve(unmet)
-        staged = session.stage.packages
+        staged = session.staging.packages
         if new := {release.name: release.pin for release in releases if release.name not in staged}:
             session.reporter.say(f"Fetching {', '.join(new)}")
-            session.stage.add(list(new.values()))
+            session.staging.add(list(new.values()))
 
     def _is_met(self, wanted: Wanted) -> bool:
         return wanted.kind == "requirement" and self.session.is_met(Requirement(wanted.spelled), self.session.present)
@@ -120,13 +120,13 @@ class Gatherer:
             return False
 
     def _unfit(self, asked: Sequence[Wanted]) -> list[Wanted]:
-        """Take off the stage those whose ready-made wheels do not fit, or that a file says to build."""
+        """Take out of the staging folder those whose ready-made wheels do not fit, or that a file says to build."""
         session = self.session
-        staged = [wanted for wanted in asked if wanted.name in session.stage.packages]
+        staged = [wanted for wanted in asked if wanted.name in session.staging.packages]
         if not staged:
             return []
-        if "torch" in session.stage.packages:
-            self.planned = plan_in_full(session.options, session.stage.before(session.env))
+        if "torch" in session.staging.packages:
+            self.planned = plan_in_full(session.options, session.staging.before(session.env))
         verdicts, unfit = session.verdicts(self.planned), []
         for wanted in staged:
             assert wanted.name
@@ -140,6 +140,6 @@ class Gatherer:
             if failure or (is_extension and wanted.listed_by == "file" and session.builds(wanted)):
                 if failure:
                     session.reporter.say(f"The ready-made wheel does not fit: {failure.error}")
-                session.stage.drop(wanted.name)
+                session.staging.drop(wanted.name)
                 unfit.append(wanted)
         return unfit

@@ -10,7 +10,7 @@ from cudafix.model.installation import Failure
 from cudafix.model.packages import PackageCheck, PackageVerdict
 from cudafix.model.project import Project
 
-# What it requires is put on the stage after it.
+# What it requires is put in the staging folder after it.
 _NOT_YET_KNOWN = ("package-dependency-missing", "package-shadowed")
 
 

@@ -1,4 +1,4 @@
-"""What the steps of one `install` share: the served Python, its installer, and the stage."""
+"""What the steps of one `install` share: the served Python, its installer, and the staging folder."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from cudafix.api.packages import judge_folder
 from cudafix.api.plan import Environment, Planned
 from cudafix.inputs.options import Options
 from cudafix.inputs.wanted import Wishlist
-from cudafix.install.building.stage import Stage
+from cudafix.install.building.staging import Staging
 from cudafix.install.wheels.contents import Package, packages_in
 from cudafix.install.wheels.installer import Installer, InstallerError, Release
 from cudafix.model.change import name_in
@@ -50,9 +50,9 @@ class Session:
         return self.installer.scratch
 
     @cached_property
-    def stage(self) -> Stage:
+    def staging(self) -> Staging:
         """All that is to be installed."""
-        return Stage(self.installer, f"{self.scratch}/stage")
+        return Staging(self.installer, f"{self.scratch}/staging")
 
     @cached_property
     def installed(self) -> dict[str, Package]:
@@ -61,8 +61,8 @@ class Session:
 
     @property
     def present(self) -> dict[str, Package]:
-        """What it would have with the stage installed."""
-        return self.installed | self.stage.packages
+        """What it would have with the staging folder installed."""
+        return self.installed | self.staging.packages
 
     @property
     def has_ninja(self) -> bool:
@@ -73,7 +73,7 @@ class Session:
         return self.no_binary or not self.wishlist.no_binary.isdisjoint((":all:", wanted.name))
 
     def is_its_torch(self, name: str) -> bool:
-        return name_in(name) == "torch" and (self.python.torch is not None or "torch" in self.stage.packages)
+        return name_in(name) == "torch" and (self.python.torch is not None or "torch" in self.staging.packages)
 
     def is_met(self, requirement: Requirement, packages: Mapping[str, Package]) -> bool:
         """Whether one of the packages meets it. Only the installer can tell that of extras."""
@@ -87,11 +87,11 @@ class Session:
         return package is None or package.version != release.version
 
     def resolve(self, requirements: Sequence[str], *, alone: bool = False, limits: Sequence[str] = ()) -> list[Release]:
-        """The wheels that the requirements would bring, with torch and the stage held as they are."""
+        """The wheels that the requirements would bring, with torch and the staging folder held as they are."""
         torch = self.present.get("torch")
         hold = [line for line in (*self.wishlist.constraints, *limits) if not (torch and name_in(line) == "torch")]
         hold += (
-            f"{package.name}=={package.version}" for package in filter(None, (torch, *self.stage.packages.values()))
+            f"{package.name}=={package.version}" for package in filter(None, (torch, *self.staging.packages.values()))
         )
         releases = self.installer.resolve(requirements, hold, alone=alone)
         if not alone:
@@ -104,4 +104,4 @@ class Session:
 
     def verdicts(self, planned: Planned) -> dict[str, PackageVerdict]:
         """What the files of the staged packages say of them."""
-        return {verdict.name: verdict for verdict in judge_folder(self.stage.site, planned, self.env)}
+        return {verdict.name: verdict for verdict in judge_folder(self.staging.site, planned, self.env)}

@@ -21,7 +21,7 @@ from cudafix.system.files import make_folder
 
 
 @record
-class Stage:
+class Staging:
     installer: Installer
     root: str
 
@@ -34,7 +34,7 @@ class Stage:
         return {package.name: package for package in packages_in(self.root + site for site in self.installer.sites)}
 
     def add(self, wheels: Sequence[str]) -> None:
-        """Unpack wheel files or pinned releases, each in place of any other copy on the stage."""
+        """Unpack wheel files or pinned releases, each in place of any other copy in the staging folder."""
         for wheel in wheels:
             self.drop(name_in(os.path.basename(wheel).partition("-")[0] if wheel.endswith(".whl") else wheel))
         if wheels:
@@ -49,7 +49,7 @@ class Stage:
             make_folder(self.site)
 
     def before(self, env: Mapping[str, str]) -> dict[str, str]:
-        """`env` with the stage's packages and programs found first."""
+        """`env` with the staging folder's packages and programs found first."""
         make_folder(self.site)
         first = {"PYTHONPATH": self.site, "PATH": f"{self.root}{self.installer.python.prefix}/bin"}
         return {**env, **{name: ":".join(filter(None, [entry, env.get(name)])) for name, entry in first.items()}}
