@@ -84,8 +84,10 @@ def _fix(cause: Cause, hits: Sequence[Hit], machine: Machine) -> tuple[Fix, Cure
 
 
 def _by_install(cause: str, hits: Sequence[Hit]) -> Fix | None:
-    """The fix for what only `cudafix install` gets right by itself: pip's isolation, and a project's own variables."""
+    """The fix by `cudafix install`: for an absent package, pip's isolation, and a project's own variables."""
     values = hits[0].values if hits else {}
+    if "absent" in values:
+        return Fix.command("install", "cudafix", "install", values["absent"])
     package = values.get("package")
     if cause == "pip-build-isolation":
         by_hand = f"pip install --no-build-isolation {package or 'PACKAGE'}"

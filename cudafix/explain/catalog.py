@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from cudafix.data import load
 from cudafix.explain.wording import AnchorIndex, Wording
@@ -56,8 +56,10 @@ def signatures() -> tuple[Signature, ...]:
 
 
 @cache
-def signature_named(name: str) -> Signature:
-    return next(signature for signature in signatures() if signature.name == name)
+def as_read_by(shape: Signature, name: str) -> Signature:
+    """The signature that a shape's reader named, in a role no higher than the shape's own."""
+    named = next(signature for signature in signatures() if signature.name == name)
+    return max(named, replace(named, role=shape.role), key=lambda signature: get_args(Role).index(signature.role))
 
 
 @cache

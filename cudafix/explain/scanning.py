@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from cudafix.explain.catalog import Role, Signature, anchor_index, clues, signature_named, signatures
+from cudafix.explain.catalog import Role, Signature, anchor_index, as_read_by, clues, signatures
 from cudafix.explain.outline import Ending, looks_like_windows
 from cudafix.explain.reading import Piece, decoded, tidy
-from cudafix.explain.shapes import READERS, Reading
+from cudafix.explain.shapes import Reading, failed_import, header, link, loaded_file, symbol, undeclared_name
+from cudafix.explain.statements import absent_thing
 from cudafix.explain.wording import Squeezed, Wording, squeeze
 from cudafix.model.record import record
 
@@ -21,6 +22,15 @@ _LATER_LIMIT = 25
 _NEARBY = 3000
 _LINE_REACH = 240
 _WRAPPED_REACH = 48
+_READERS: dict[str, Callable[[str], Reading | None]] = {
+    "header": header,
+    "link": link,
+    "load": loaded_file,
+    "symbol": symbol,
+    "name": undeclared_name,
+    "import": failed_import,
+    "statement": absent_thing,
+}
 # The other shapes rest on what else the line holds, such as the word "error".
 _READ_WHEN_WRAPPED = ("header", "link", "load", "symbol")
 _DIGITS = b"0123456789"
@@ -85,7 +95,7 @@ def scan(pieces: Iterable[Piece]) -> list[Hit]:
             if signature.shape:
                 if not (reading := _read_shape(signature.shape, tidy(before + message), squeezed, match)):
                     continue
-                signature, values = signature_named(reading[0]), reading[1]
+                signature, values = as_read_by(signature, reading[0]), reading[1]
             role = _role(signature, before, message)
             key = (signature.name, role, *values.values())
             if not role or not _keeps_to_words(squeezed, match):
@@ -115,12 +125,12 @@ def _around(squeezed: Squeezed, match: re.Match[bytes], reach: int) -> bytes:
 
 def _read_shape(shape: str, line: str, squeezed: Squeezed, match: re.Match[bytes]) -> Reading | None:
     """What the line is a case of. One that was wrapped is read again, joined to its neighbours."""
-    if reading := READERS[shape](line):
+    if reading := _READERS[shape](line):
         return reading
     lines = [tidy(part) for part in decoded(_around(squeezed, match, _WRAPPED_REACH)).split("\n")]
     if shape not in _READ_WHEN_WRAPPED or len(lines) == 1:
         return None
-    return READERS[shape](" ".join(lines)) or READERS[shape]("".join(lines))
+    return _READERS[shape](" ".join(lines)) or _READERS[shape]("".join(lines))
 
 
 def _matches(
@@ -178,9 +188,9 @@ def _role(signature: Signature, before: str, message: str) -> Role | None:
         return None
     if signature.role != "unrelated" and _QUOTED_CODE.search(before):
         return "aftermath"
-    return (
-        "warning" if signature.role in ("error", "fallback", "symptom") and _WARNING.search(before) else signature.role
-    )
+    if signature.role in ("error", "fallback", "symptom") and _WARNING.search(before):
+        return "warning"
+    return signature.role
 
 
 def _values(match: re.Match[bytes]) -> dict[str, str]:

@@ -6,7 +6,8 @@ Each reader takes a line, and gives the signature that it is a case of, with the
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Mapping
 
 from cudafix.data import load
 from cudafix.data.libraries import (
@@ -25,21 +26,6 @@ _NAME = rf"{_QUOTE}?([\w:]+){_QUOTE}?"
 _MODULE = rf"{_QUOTE}?([\w.]+){_QUOTE}?"
 _TORCH_NAMESPACE = re.compile(r"_Z(?:T[VIS]|GV|Z)?N?[KR]{0,2}(?:2at|3c10|4c10d|5torch|6caffe2)|(?:at|c10|torch)::")
 _SYSTEM_HEADER = re.compile(r"/usr/include/|/include/c\+\+/|/lib/gcc/")
-_EXCEPTION = re.compile(r"\w(?:Error|Exception):|\bERROR\b|\bCRITICAL\b|^\W*(?i:error):")
-_FRAMEWORK_MODULES = (
-    "torch",
-    "torchvision",
-    "torchaudio",
-    "triton",
-    "jax",
-    "numba",
-    "numpy",
-    "tensorflow",
-    "transformers",
-)
-_COMPILED_THING = (
-    r"(?:extensions?|kernels?|(?:custom|C\+\+|CUDA) op(?:erator)?s?|(?:native|C\+\+|CUDA) [\w ]{0,12}library)"
-)
 
 
 def header(line: str) -> Reading | None:
@@ -51,10 +37,14 @@ def header(line: str) -> Reading | None:
     name = (found[1] or found[2]) if found else ""
     if re.match("THC?/", name):
         return "gone-from-torch", {}
+    if re.fullmatch(load("explain/names")["windows_sdk"], name) and "C1083" in line:
+        return "no-compiler", {}
     return _for_building(library_of_header(name), "library-header")
 
 
 def link(line: str) -> Reading | None:
+    if re.search(rf"\b(?:{load('explain/names')['windows_sdk']})", line):
+        return "no-compiler", {}
     if found := re.search(r"-l:?(?:lib)?([\w+-]+)|(\w+)\.lib\b", line.partition("find")[2] or line):
         return _for_building(library_of_file(f"lib{found[1] or found[2]}"), "library-not-linkable")
     if found := re.search(r"\b(\w+::\w+)\W*but the target", line):
@@ -75,7 +65,9 @@ def _for_building(library: CudaLibrary | None, signature: str) -> Reading | None
 
 
 def loaded_file(line: str) -> Reading | None:
-    names = re.findall(r"(lib[\w+-]+\.so[\d.]*?)\W*\s(?:cannot open|is not found|not found)|([\w-]+)\.dll\b", line)
+    names = re.findall(
+        r"(lib[\w+-]+\.so[\d.]*?)(?:\*\[0-9\])?\W*\s(?:cannot open|is not found|not found)|([\w-]+)\.dll\b", line
+    )
     for soname, dll in names:
         library = library_of_file(soname or "lib" + re.sub(r"64_.*", "", dll))
         # NVRTC, NVVM, cuDNN and the driver have signatures of their own.
@@ -85,7 +77,8 @@ def loaded_file(line: str) -> Reading | None:
             return "no-cuda-library", {"library": library.name, **cuda}
         if dll and "its dependencies" in line:
             return _torchs_dll(dll, library, line)
-    return None
+    is_extension = re.search(r"\.(?:cpython-[\w-]+|abi3)\.so: cannot open|\.pyd\W+or one of its dep", line)
+    return ("compiled-part-missing", {}) if is_extension else None
 
 
 def _torchs_dll(name: str, library: CudaLibrary | None, line: str) -> Reading:
@@ -107,6 +100,8 @@ def symbol(line: str) -> Reading | None:
         return "torch-symbol", {}
     if (library := library_of_symbol(name)) and library.role != "base":
         return "shadowed-library-symbol" if is_loading else "library-left-off-the-link", {"library": library.name}
+    if is_loading and name.startswith("__cudaRegisterLinkedBinary"):
+        return "own-symbol", {}
     if not is_loading or library:
         return None
     if re.match("_Z(?:T[VIS])?N?K?St", name):
@@ -122,16 +117,18 @@ def undeclared_name(line: str) -> Reading | None:
     if re.search(r"overloaded function\W+atomicAdd", line):
         return "needs-newer-gpu", {}
     name, names = _name_in(line), load("explain/names")
-    if cuda := _key_for(name, names["last_cuda"]):
+    if cuda := key_for(name, names["last_cuda"]):
         return "gone-from-cuda", {"name": name, "last_cuda": cuda}
-    if include := _key_for(name, names["header"]):
+    if include := key_for(name, names["header"]):
         return "macro-never-included" if name.isupper() else "include-dropped", {"name": name, "header": include}
-    if standard := _key_for(name, names["standard"]):
+    if standard := key_for(name, names["standard"]):
         return "newer-standard-name", {"name": name, "std": standard}
     if re.fullmatch(names["newer_gpu"], name):
         return "needs-newer-gpu", {}
     if re.fullmatch(names["gone_from_torch"], name):
         return "gone-from-torch", {}
+    if re.fullmatch(names["newer_cuda"], name):
+        return "newer-toolkit-name", {}
     if re.match(r"CUDNN_|cudnn[A-Z]", name):
         return "name-of-another-cudnn", {}
     # nvcc declares the runtime's names by itself, so none of them lacks an include.
@@ -158,31 +155,46 @@ def _name_in(line: str) -> str:
     return (found[1] or found[2]) if found else ""
 
 
-def _key_for(name: str, patterns: Mapping[str, str]) -> str | None:
+def key_for(name: str, patterns: Mapping[str, str]) -> str | None:
     return next((key for key, pattern in patterns.items() if re.fullmatch(pattern, name)), None)
 
 
 def failed_import(line: str) -> Reading | None:
     if found := re.search(rf"No module named\s*{_MODULE}", line):
-        # A framework that is there and lacks a submodule is of another release than its user expects.
-        is_moved = found[1].rstrip(".").count(".") and found[1].partition(".")[0] in _FRAMEWORK_MODULES
-        return _missing_module(found[1]) or (("python-interface-changed", {}) if is_moved else None)
+        name = found[1].rstrip(".")
+        return _missing_module(name) or _missing_from_package(name, line)
     if found := re.search(rf"cannot import name\s*{_MODULE}(?:\s*from (?:partially \w+ module )?{_MODULE})?", line):
         # A file outside the installed packages is the user's own.
         is_own = re.search(r"\(.*\.py\)", line) and "-packages" not in line
         return _missing_module(f"{found[2] or ''}.{found[1]}") or (None if is_own else ("python-interface-changed", {}))
     if found := re.search(rf"NameError: name\s*{_MODULE}", line):
-        return ("compiled-part-skipped", {}) if _is_compiled(found[1]) else None
+        # A build that leaves CUDA out has no `_C`. A module with CUDA in its name is never built without it.
+        signature = "compiled-part-missing" if "cuda" in found[1] else "compiled-part-skipped"
+        return (signature, {}) if is_compiled(found[1]) else None
     if found := re.search(rf"(module )?{_MODULE}\s*(?:object )?has no attribute\s*{_MODULE}", line):
-        return _missing_attribute(found[2], found[3], line, is_module=bool(found[1]))
+        return _missing_attribute(found[2], found[3], line, is_module=bool(found[1]) or found[2] == "module")
     return ("dll-did-not-load", {}) if "DLL load failed" in line else None
 
 
 def _missing_module(name: str) -> Reading | None:
     if name == "torch._C":
         return "torch-is-damaged", {}
-    if any(map(_is_compiled, name.split("."))):
+    if any(map(is_compiled, name.split("."))):
         return "compiled-part-missing", {}
+    return None
+
+
+def _missing_from_package(module: str, line: str) -> Reading | None:
+    names = load("explain/names")
+    top, _, inner = module.partition(".")
+    # A framework that is there and lacks a submodule is of another release than its user expects.
+    if inner and top in names["frameworks"]:
+        return "python-interface-changed", {}
+    if inner:
+        return ("compiled-part-missing", {}) if ".cuda." in module else None
+    # Programs that can do without such a package say so in words of their own, with no exception.
+    if top in names["package_of_module"] and re.search(r"\wError:", line):
+        return "gpu-package-absent", {"absent": names["package_of_module"][top]}
     return None
 
 
@@ -195,39 +207,18 @@ def _missing_attribute(owner: str, name: str, line: str, *, is_module: bool) -> 
     if "_OpNamespace" in line:
         return "compiled-part-missing", {}
     if not is_module:
-        return None
-    if is_for_gpus and not owner.startswith("torch"):
+        return ("compiled-part-missing", {}) if is_compiled(owner) else None
+    # An inner Python module has the same names in every build of a package.
+    has_builds = "." not in owner or is_compiled(owner.rpartition(".")[2])
+    if ((is_for_gpus and has_builds) or owner.endswith(".cuda")) and not owner.startswith(("torch", "numba", "cupy")):
         return "compiled-part-skipped", {}
-    return "compiled-part-missing" if _is_compiled(name) or (
-        _is_compiled(owner) and "." not in owner
-    ) else "python-interface-changed", {}
-
-
-def _is_compiled(module: str) -> bool:
-    return bool(re.fullmatch(load("explain/names")["compiled_module"], module))
-
-
-def failed_load(line: str) -> Reading | None:
-    """A package's own words for an extension that did not load."""
-    target = re.search(rf"(?i:load|import)(?:ing)?\W+(?:the |any |from )?{_MODULE}(.{{0,40}})", line)
-    subject = rf"(?i:{_COMPILED_THING})\W{{1,3}}(?:\w+ ){{0,3}}(?:not|cannot|needed|required)\b"
-    named = target and (
-        any(map(_is_compiled, target[1].split("."))) or re.search(_COMPILED_THING + r"\b", target[0], re.IGNORECASE)
-    )
-    if not (named or re.search(subject, line)):
-        return None
-    if _EXCEPTION.search(line):
+    if is_compiled(name) or is_compiled(owner):
         return "compiled-part-missing", {}
-    # Healthy runs pass over optional parts all the time; one that is said to be CUDA's is worth a word.
-    return ("compiled-part-passed-over", {}) if re.search("CUDA (?:extension|kernel)", line) else None
+    return "python-interface-changed", {}
 
 
-READERS: dict[str, Callable[[str], Reading | None]] = {
-    "header": header,
-    "link": link,
-    "load": loaded_file,
-    "symbol": symbol,
-    "name": undeclared_name,
-    "import": failed_import,
-    "failed-load": failed_load,
-}
+def is_compiled(module: str) -> bool:
+    """Whether a name, with no dots, is one that extensions have."""
+    return module not in sys.stdlib_module_names and bool(
+        re.fullmatch(load("explain/names")["compiled_module"], module)
+    )

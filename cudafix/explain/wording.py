@@ -109,7 +109,9 @@ def _alternatives(tokens: Iterator[str | bytes]) -> tuple[list[list[Spellings]],
         elif token.startswith("("):
             inner, optional = _alternatives(tokens)
             spelled = [_joined(branch) for branch in inner]
-            texts = [text for one in spelled for text in one] + [b""] * optional if all(spelled) else []
+            texts = [text for spellings in spelled for text in spellings] if all(spelled) else []
+            if texts and optional:
+                texts.append(b"")
             branches[-1].append(texts if token == "(" else [b""])
         else:
             branches[-1].append([])
@@ -148,6 +150,6 @@ class AnchorIndex:
             view = memoryview(squeezed)[shift:]
             seen |= self._grams.intersection(view[: len(view) - len(view) % _GRAM].cast("Q"))
         starts, ends = (
-            {one for gram in seen for one in table.get(gram, ())} for table in (self._by_start, self._by_end)
+            {anchor for gram in seen for anchor in table.get(gram, ())} for table in (self._by_start, self._by_end)
         )
         return self._short | (starts & ends)

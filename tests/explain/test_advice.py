@@ -129,3 +129,10 @@ def test_what_a_user_has_sourced_is_not_prescribed_again(cli):
 )
 def test_install_is_the_cure_for_pips_isolation_and_a_projects_own_variable(log, what):
     assert explain_text(log, HOST)[0].action.argv == ("cudafix", "install", what)
+
+
+def test_an_absent_package_is_installed_and_a_broken_one_is_repaired():
+    absent = explain_text("ModuleNotFoundError: No module named 'flash_attn'")[0]
+    broken = explain_text("ModuleNotFoundError: No module named 'flash_attn_2_cuda'")[0]
+    assert absent.action.argv == ("cudafix", "install", "flash-attn")
+    assert broken.action.argv == ("cudafix", "apply", "--repair")
