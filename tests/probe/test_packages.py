@@ -118,6 +118,15 @@ def test_a_library_that_torch_would_bring_in_is_linked_with_only_a_warning(env):
     assert any("libnccl.so.2" in folder.links for folder in plan.folders)
 
 
+def test_a_library_that_torch_bundles_under_another_name_answers_to_its_soname(env):
+    env.with_torch().with_extension(links={"libnvToolsExt.so.1": []})
+    assert (judged(env)["ops"], imports(env, "import ops")) == ("cuda-library-not-found", False)
+    (env.site / "torch/lib/libnvToolsExt-847d78f2.so.1").write_bytes(env.library("libnvToolsExt.so.1"))
+    links = env.library(links={"libnvToolsExt-847d78f2.so.1": []}, flags=["-Wl,-rpath,$ORIGIN"])
+    (env.site / "torch/lib/libtorch_global_deps.so").write_bytes(links)
+    assert (judged(env)["ops"], imports(env, "import ops")) == ("ok", True)
+
+
 @pytest.mark.parametrize("lost", ["__init__.py", "version.py", "lib/libc10.so", ""])
 def test_a_damaged_framework_is_blocked_and_never_left_out(env, lost):
     path = env.with_torch().site / "torch" / lost

@@ -103,7 +103,8 @@ class Linker:
         loaded = dict(own)
         for name in own.keys() & {"libtorch_global_deps.so", "libtorch_python.so"}:
             loaded |= self.closure(own[name], fallback=own | self.wheels).files
-        return loaded
+        # A library answers to its soname too, which differs where a wheel has renamed the file.
+        return {self.linking(path).soname or name: path for name, path in loaded.items()} | loaded
 
     def closure(
         self,
@@ -131,6 +132,7 @@ class Linker:
                 place = next(filter(self._is_there, places), None) or (fallback or {}).get(name)
                 if place and self._watch.size(place):
                     found.files[name] = place
+                    settled.add(self.linking(place).soname or name)
                     pending.append((place, (), inherited if linking.runpath else folders))
                 else:
                     found.outside.append(name)
