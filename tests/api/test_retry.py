@@ -78,7 +78,7 @@ def test_dry_run_prints_the_manifest_and_changes_nothing(cli):
 
 def test_cuda_11_is_said_to_be_absent_with_what_does_work(cli):
     done = cli("apply", "--pixi", "--for", "nvcc", "--driver", "470.82", "--gpu", "7.0", status=3)
-    assert "no nvcc before CUDA 12.0" in done.stderr and "--toolkitpath" in done.stdout
+    assert "no nvcc before CUDA 12.0" in done.stderr and "--channel nvidia/label/cuda-11.6" in done.stdout
 
 
 @pytest.fixture

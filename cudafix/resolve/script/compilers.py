@@ -14,6 +14,7 @@ from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import short
 from cudafix.resolve.context import Context, reads_nvcc_ccbin
 from cudafix.resolve.records import Selection
+from cudafix.resolve.rules.eligibility import past_failure
 from cudafix.resolve.rules.python_parts import unseen_python_headers
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.folders import generated_folder, unusable_character
@@ -90,6 +91,10 @@ def _command(context: Context, selection: Selection, picked: Compiler, name: str
         _warn_of_replacement(name, value, "is neither gcc nor clang", picked, draft)
         return _Command((plain,))
     is_picked = found.matches(picked) and not found.problem
+    if is_picked and found.path != picked.path and past_failure(context, selection.toolkit, found):
+        # The compiler beneath is the same, so it is the wrapper that failed.
+        _warn_of_replacement(name, value, "failed when it was tried", picked, draft)
+        return _Command((*launchers, plain, *flags))
     if wrapper is None or wrapper.launcher:
         if is_picked and variables.is_cxx_driver(path) == (name != "CC"):
             return kept
