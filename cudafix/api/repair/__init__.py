@@ -12,9 +12,9 @@ from functools import partial
 from cudafix.api.install.session import Session
 from cudafix.api.pixi_wishes import Wishes
 from cudafix.api.plan import Environment, or_ours, plan_in_full
-from cudafix.api.repair_check import Health, health_of, setback
-from cudafix.api.repair_choice import Chooser, Resolved
-from cudafix.api.repair_rebuild import Rebuild, rebuilds_in, stage_rebuilds
+from cudafix.api.repair.check import Health, health_of, setback
+from cudafix.api.repair.choice import Chooser, Resolved
+from cudafix.api.repair.rebuild import Rebuild, rebuilds_in, stage_rebuilds
 from cudafix.api.request import read_request
 from cudafix.data.frameworks import CONSUMER_NAMES
 from cudafix.inputs.options import Options, RepairOptions
