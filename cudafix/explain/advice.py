@@ -12,7 +12,7 @@ from cudafix.explain.cures import cure_for
 from cudafix.explain.machine import Machine
 from cudafix.explain.scanning import Hit
 from cudafix.model.cause import Cause, Cure, Needs
-from cudafix.model.fix import APPLY_PIXI, SOURCE_THE_SCRIPT, Action, ActionKind, Fix, pasteable
+from cudafix.model.fix import APPLY_PIXI, APPLY_REPAIR, SOURCE_THE_SCRIPT, Action, ActionKind, Fix, pasteable
 
 _NEEDS: dict[ActionKind, Needs] = {
     "script": "script",
@@ -22,7 +22,6 @@ _NEEDS: dict[ActionKind, Needs] = {
     "install": "install",
     "admin": "admin",
 }
-_REPAIR = Action("repair", ("cudafix", "apply", "--repair"))
 # What carries out the table's advice, where that is more than its `needs` says.
 _ACTIONS = {
     **dict.fromkeys(
@@ -40,12 +39,16 @@ _ACTIONS = {
             "package-files-damaged",
             "package-has-no-binary-for-cuda-version",
         ),
-        _REPAIR,
+        APPLY_REPAIR.action,
     ),
 }
 _IN_FORCE = (
     "The script would change nothing here, so this comes from an earlier build or from the project's own settings. "
     "Build again in a fresh folder; cudafix verify tests the environment itself."
+)
+_NOTHING_BROKEN = (
+    "No package of this Python is found broken, so there is none to repair. If the program runs in another Python, "
+    "name that with --python. Build a project's own extension with cudafix install DIR."
 )
 _FLAGS_IN_FORCE = (
     "What {} does is in force already. Build again in a fresh folder; if the error stays, the project needs the change."
@@ -80,6 +83,9 @@ def _fix(cause: Cause, hits: Sequence[Hit], machine: Machine) -> tuple[Fix, Cure
         return Fix.by_user(_IN_FORCE) if machine.script_in_force else _by_script(cause, machine), None
     is_the_tables = cause.fix == cause_table()[cause.id].fix
     action = _ACTIONS.get(cause.id) if is_the_tables else None
+    has_none_broken = machine.plan and all(package.verdict != "broken" for package in machine.plan.packages)
+    if action == APPLY_REPAIR.action and has_none_broken:
+        return Fix.by_user(_NOTHING_BROKEN), None
     return Fix(cause.fix, action or Action("admin" if cause.needs == "admin" else "user")), None
 
 

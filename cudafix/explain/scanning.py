@@ -11,7 +11,7 @@ from cudafix.explain.catalog import Role, Signature, anchor_index, as_read_by, c
 from cudafix.explain.outline import Ending, looks_like_windows
 from cudafix.explain.reading import Piece, decoded, tidy
 from cudafix.explain.shapes import Reading, failed_import, header, link, loaded_file, symbol, undeclared_name
-from cudafix.explain.statements import absent_thing
+from cudafix.explain.statements import absent_thing, complaint
 from cudafix.explain.wording import Squeezed, Wording, squeeze
 from cudafix.model.record import record
 
@@ -30,6 +30,7 @@ _READERS: dict[str, Callable[[str], Reading | None]] = {
     "name": undeclared_name,
     "import": failed_import,
     "statement": absent_thing,
+    "complaint": complaint,
 }
 # The other shapes rest on what else the line holds, such as the word "error".
 _READ_WHEN_WRAPPED = ("header", "link", "load", "symbol")
@@ -92,6 +93,9 @@ def scan(pieces: Iterable[Piece]) -> list[Hit]:
         for signature, wording, match in matches:
             before, message = _line_of(squeezed, match)
             values = _values(match)
+            # A program that only warns of a failed import goes on without that module.
+            if signature.shape == "import" and _WARNING.search(before):
+                continue
             if signature.shape:
                 if not (reading := _read_shape(signature.shape, tidy(before + message), squeezed, match)):
                     continue

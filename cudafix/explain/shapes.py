@@ -50,7 +50,11 @@ def link(line: str) -> Reading | None:
     if found := re.search(r"\b(\w+::\w+)\W*but the target", line):
         return _for_building(library_of_cmake_target(found[1]), "library-header")
     # CMake says "Could NOT find" of optional packages too, in a status line.
-    found = re.search(r"(?:(?<!-- Could )NOT|Failed to) find (\w+)|([A-Za-z]+)_LIBRARY\W+(?:NOTFOUND|ADVANCED)", line)
+    found = re.search(
+        r"(?:(?<!-- Could )NOT|Failed to) find (\w+)"
+        r"|([A-Za-z]+)_(?:LIBRARY|INCLUDE_DIR)\W+(?:NOTFOUND|ADVANCED|using the following)",
+        line,
+    )
     if found is None:
         return None
     name = found[1] or found[2]
@@ -66,7 +70,9 @@ def _for_building(library: CudaLibrary | None, signature: str) -> Reading | None
 
 def loaded_file(line: str) -> Reading | None:
     names = re.findall(
-        r"(lib[\w+-]+\.so[\d.]*?)(?:\*\[0-9\])?\W*\s(?:cannot open|is not found|not found)|([\w-]+)\.dll\b", line
+        r"(lib[\w+-]+\.so[\d.]*?)(?:\*\[0-9\])?\W*\s(?:cannot open|is not found|not found|No such file)"
+        r"|([\w-]+)\.dll\b",
+        line,
     )
     for soname, dll in names:
         library = library_of_file(soname or "lib" + re.sub(r"64_.*", "", dll))
@@ -98,7 +104,11 @@ def symbol(line: str) -> Reading | None:
         return "conda-linker", {}
     if is_loading and _TORCH_NAMESPACE.match(name):
         return "torch-symbol", {}
-    if (library := library_of_symbol(name)) and library.role != "base":
+    versioned = re.search(r", version (lib\w+)\.so", line)
+    library = library_of_symbol(name) or (library_of_file(versioned[1]) if versioned else None)
+    if library and library.name == "driver" and not is_loading:
+        return "link-libcuda", {}
+    if library and library.role != "base":
         return "shadowed-library-symbol" if is_loading else "library-left-off-the-link", {"library": library.name}
     if is_loading and name.startswith("__cudaRegisterLinkedBinary"):
         return "own-symbol", {}
@@ -168,9 +178,10 @@ def failed_import(line: str) -> Reading | None:
         is_own = re.search(r"\(.*\.py\)", line) and "-packages" not in line
         return _missing_module(f"{found[2] or ''}.{found[1]}") or (None if is_own else ("python-interface-changed", {}))
     if found := re.search(rf"NameError: name\s*{_MODULE}", line):
-        # A build that leaves CUDA out has no `_C`. A module with CUDA in its name is never built without it.
-        signature = "compiled-part-missing" if "cuda" in found[1] else "compiled-part-skipped"
-        return (signature, {}) if is_compiled(found[1]) else None
+        # A build that leaves CUDA out has no `_C`. An extension with a name of its own is never built without it.
+        signature = "compiled-part-skipped" if found[1].startswith("_") else "compiled-part-missing"
+        is_optional = re.fullmatch(load("explain/names")["optional_import"], found[1])
+        return (signature, {}) if is_optional or is_compiled(found[1]) else None
     if found := re.search(rf"(module )?{_MODULE}\s*(?:object )?has no attribute\s*{_MODULE}", line):
         return _missing_attribute(found[2], found[3], line, is_module=bool(found[1]) or found[2] == "module")
     return ("dll-did-not-load", {}) if "DLL load failed" in line else None
@@ -191,11 +202,13 @@ def _missing_from_package(module: str, line: str) -> Reading | None:
     if inner and top in names["frameworks"]:
         return "python-interface-changed", {}
     if inner:
-        return ("compiled-part-missing", {}) if ".cuda." in module else None
+        return ("compiled-part-missing", {}) if "cuda." in module else None
     # Programs that can do without such a package say so in words of their own, with no exception.
-    if top in names["package_of_module"] and re.search(r"\wError:", line):
+    if not re.search(r"\wError:", line):
+        return None
+    if top in names["package_of_module"]:
         return "gpu-package-absent", {"absent": names["package_of_module"][top]}
-    return None
+    return ("compiled-part-missing", {}) if top in names["built_from_source"] else None
 
 
 def _missing_attribute(owner: str, name: str, line: str, *, is_module: bool) -> Reading | None:

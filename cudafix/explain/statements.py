@@ -1,4 +1,4 @@
-"""Read a program's own sentence that something is absent, and look its subject up in the table of names."""
+"""Read a program's own sentence that something is absent or unfit, and look its subject up in the table of names."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from cudafix.explain.shapes import Reading, is_compiled, key_for
 _ERROR = re.compile(
     r"\w(?:Error|Exception):|\b(?:ERROR|CRITICAL|FATAL|Exception:|CMake Error)|^\W*(?i:(?:fatal )?error[:\]]|what\(\))"
 )
+# A logger's ERROR is left out: servers log so what they go on without.
+_RAISED = re.compile(r"(?i:error|exception)\w*(?: directive)?:|CMake Error|#error")
 # The end of a subject: that of its clause, or a word that brings in another thing.
 _BREAK = r"[.,:;!](?:\s|$)|\s-\s|\b(?:because|but|so|due|if|in|at|when|while)\b"
 _SUBJECT_AFTER = re.compile(
     r"(?i)(?:could ?n[o']t|can ?n[o']t|can't|failed to|unable to|error|please) (?:re)?"
-    r"(find|locate|detect|load|import|build|compile)(?:ing)?\W+(.+)"
+    r"(find|locate|(?:auto-)?detect|load|import|build|compile)(?:ing)?\W+(.+)"
 )
 _SUBJECT_BEFORE = re.compile(
     r"(?i)(.+?)\s(?:not (?:been |be )?|cannot be |is (?=None|missing))"
@@ -37,6 +39,16 @@ def absent_thing(line: str) -> Reading | None:
     return None
 
 
+def complaint(line: str) -> Reading | None:
+    """What an error that no wording knows is a case of, by the things that it speaks of together."""
+    if not _RAISED.search(line):
+        return None
+    for signature, patterns in load("explain/names")["complaint"].items():
+        if all(re.search(pattern, line) for pattern in patterns):
+            return signature, {}
+    return None
+
+
 def _statements(line: str) -> list[tuple[str, str]]:
     """Each subject that the line calls absent, with the verb that says how."""
     statements = []
@@ -53,7 +65,8 @@ def _reading_of(subject: str, verb: str) -> Reading | None:
     # The folders of a path say nothing of what its file is.
     subject = re.sub(r"\S*[\\/]|\s(?:is|was|are|were|has|could)$", "", subject).strip(" '\"`")
     module = re.sub(r"^(?:the|any|from) ", "", subject).partition(" ")[0].strip("'\"`")
-    if verb in ("load", "import") and any(map(is_compiled, module.split("."))):
+    is_module = verb in ("load", "import") or (verb == "available" and module.endswith("_cuda"))
+    if is_module and ".so." not in module and any(map(is_compiled, module.split("."))):
         return "compiled-part-missing", {}
     signature = key_for(subject, names["subject"])
     if verb in ("supported", "enabled", "implemented"):

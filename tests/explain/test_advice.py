@@ -136,3 +136,10 @@ def test_an_absent_package_is_installed_and_a_broken_one_is_repaired():
     broken = explain_text("ModuleNotFoundError: No module named 'flash_attn_2_cuda'")[0]
     assert absent.action.argv == ("cudafix", "install", "flash-attn")
     assert broken.action.argv == ("cudafix", "apply", "--repair")
+
+
+def test_repair_is_offered_only_where_the_audit_finds_something_broken():
+    log = "RuntimeError: Not compiled with GPU support"
+    sound, broken = (explain_text(log, host)[0] for host in (HOST, with_damaged("raymarch")))
+    assert sound.id == broken.id == "extension-built-without-cuda"
+    assert (sound.action.kind, broken.action.kind) == ("user", "repair") and "--repair" not in sound.fix
