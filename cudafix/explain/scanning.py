@@ -37,6 +37,8 @@ _READ_WHEN_WRAPPED = ("header", "link", "load", "symbol")
 _DIGITS = b"0123456789"
 _SOURCE_OR_REMARK = re.compile(
     r"^\W*\d+ +\| (?!.*\b(?i:error)\b)|[\d)]: (?:warning|note|remark)\b(?!.*\berror\b)|^\s*(?:case|#\s*define) "
+    # JAX tells of each backend that it does not need.
+    r"|initialize backend '(?!cuda|gpu)"
 )
 _UNKNOWN_NAME = re.compile(r"(?:cudaError|CUDA_ERROR_)\w+\W+(?:undeclared|was not declared|is undefined)")
 _QUOTED_CODE = re.compile(r"\braise \w+\(|^\W*\d+ +(?:f?[\"']|if |except |assert )|^\s*(?:if|elif|except) .*[\"'(]")
@@ -143,10 +145,12 @@ def _matches(
     anchors = anchor_index().likely_in(squeezed.text)
     start, end = squeezed.offset_of(piece.start), squeezed.offset_of(piece.end)
     # A shape's words are everyday ones, so its search goes on only where something speaks of an error.
+    # That of the last resort never does, as its words are the commonest.
     has_error = b"error" in squeezed.text
     for signature in signatures():
+        may_go_on = not signature.shape or (has_error and signature.role != "aftermath")
         for wording in signature.wordings:
-            goes_on = wording not in in_earnest and (has_error or not signature.shape)
+            goes_on = may_go_on and wording not in in_earnest
             if (present := wording.anchors & anchors) and (seen[wording] < _MATCH_LIMIT or goes_on):
                 own = (match for match in wording.matches(squeezed.text, present) if start <= match.start() < end)
                 first = list(islice(own, _MATCH_LIMIT - seen[wording]))
