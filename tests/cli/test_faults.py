@@ -20,6 +20,8 @@ plan = cudafix.make_plan(cudafix.Options(consumers=["nvcc"], force_arch=True))
 import cudafix.emit.calling_shell
 how, left = sys.argv[1], [int(sys.argv[2])]
 def count(event, arguments):
+    if event == "os.mkdir" and str(arguments[0]).endswith("/locks"):
+        return  # A run goes on without its lock.
     if event in ("os.mkdir", "os.symlink", "os.rename") or (event == "open" and ".tmp" in str(arguments[0])):
         left[0] -= 1
         if left[0] == 0:
