@@ -160,6 +160,10 @@ def test_the_flags_of_a_conda_environment_do_not_mix_its_toolkit_into_ours(cli):
     before = mixed.json("verify", "--current", "--deep", *flags, status=1)
     assert check_named(before, "cmake")["cause"] == "toolkit-parts-mixed"
     sourced = user.sourced(*flags)
-    assert (sourced.env["CXXFLAGS"], sourced.env["LDFLAGS"]) == ("-O1", f"-L{other}/lib/stubs")
+    kept, ours, theirs = sourced.env["CXXFLAGS"].split()
+    assert (kept, theirs) == ("-O1", f"-I{other}/include")
+    assert "#define CUDA_VERSION 13000" in Path(ours.removeprefix("-I"), "cuda.h").read_text()
+    ours, theirs = sourced.env["LDFLAGS"].split(maxsplit=1)
+    assert theirs == user.env["LDFLAGS"] and Path(ours.removeprefix("-L"), "libcudart.so.13").exists()
     assert sourced.json("plan", "--check", *flags)["changed"] == []
     assert statuses(sourced.json("verify", "--current", "--deep", *flags)) == {"nvcc": "built", "cmake": "built"}
