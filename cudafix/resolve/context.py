@@ -60,6 +60,9 @@ class Context:
     def distributions(self) -> tuple[Distribution, ...]:
         return self.python.distributions if self.python else ()
 
+    def package_named(self, name: str) -> Distribution | None:
+        return next((package for package in self.distributions if package.name == name), None)
+
     @cached_property
     def verdicts(self) -> dict[str, PackageVerdict]:
         """Those that `resolve.packages` has reached so far, by name."""

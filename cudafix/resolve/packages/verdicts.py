@@ -63,13 +63,9 @@ def _lacks_only_cuda(choice: Choice) -> bool:
     return all(fault.cause == "cuda-library-not-found" and not fault.by_script for fault in choice.faults)
 
 
-def _named(context: Context, name: str) -> Distribution | None:
-    return next((package for package in context.distributions if package.name == name), None)
-
-
 def _damage(context: Context, package: Distribution) -> Iterator[Fault]:
     for other, files in package.overwritten.items():
-        winner, first = _named(context, other), files[0].removeprefix(f"{package.site}/")
+        winner, first = context.package_named(other), files[0].removeprefix(f"{package.site}/")
         if winner and set(winner.modules) & set(package.modules):
             message = f"and {winner.label} are two builds of one package, installed over each other"
             yield Fault("conflicting-package-variants", message, files=files, others=(other,))
@@ -108,7 +104,7 @@ def _shadowing(context: Context, package: Distribution, faults: Sequence[Fault])
         message = f"is shadowed: Python imports {package.hidden_by} in its place"
         yield Fault("package-shadowed", message, files=(package.hidden_by,))
     lasting = [fault for fault in faults if not fault.by_script]
-    torch = _named(context, TORCH)
+    torch = context.package_named(TORCH)
     if lasting and package.hides:
         message = f"in {package.site} shadows the environment's own {package.hides}, and {lasting[0].message}"
         yield Fault("package-shadowed", message, files=(package.site,), others=(package.name,))
@@ -118,7 +114,8 @@ def _shadowing(context: Context, package: Distribution, faults: Sequence[Fault])
 
 
 def _doubts(context: Context, package: Distribution, found: Sequence[Choice]) -> Iterator[str]:
-    torch = _named(context, TORCH) if package.name != TORCH and (package.links_torch or package.uses_torch) else None
+    needs_torch = package.name != TORCH and (package.links_torch or package.uses_torch)
+    torch = context.package_named(TORCH) if needs_torch else None
     if torch and verdict_on(context, torch).import_faults:
         yield "needs torch, which cannot be imported"
     for requirement, installed in package.unmet.items():

@@ -54,15 +54,11 @@ def rebuild_fix(context: Context, package: Distribution) -> Fix:
 
 
 def _goes_with_torch(context: Context, package: Distribution) -> bool:
-    torch = _named(context, TORCH)
+    torch = context.package_named(TORCH)
     required = torch.requires if torch else ()
     return package.name in (TORCH, *COMPANIONS) or any(
         name in required for name in (package.name, *package.overwritten)
     )
-
-
-def _named(context: Context, name: str) -> Distribution | None:
-    return next((package for package in context.distributions if package.name == name), None)
 
 
 def _pin(package: Distribution) -> str:
@@ -75,7 +71,7 @@ def _is_from_source(package: Distribution) -> bool:
 
 
 def _whole_again(context: Context, python: Python, package: Distribution, faults: Sequence[Fault]) -> Fix:
-    rivals = [rival for name in package.overwritten if (rival := _named(context, name))]
+    rivals = [rival for name in package.overwritten if (rival := context.package_named(name))]
     if strangers := [rival.name for rival in rivals if not _are_builds_of_one(package, rival, faults)]:
         return Fix.by_user(f"uninstall {package.name} or {strangers[0]}, then reinstall the other: they share files")
     if _is_from_source(package) and not rivals:
@@ -98,8 +94,8 @@ def _are_builds_of_one(package: Distribution, rival: Distribution, faults: Seque
 
 def _restoring(context: Context, package: Distribution) -> Change:
     """The change that makes a damaged package whole. Of builds that share its files, only the fittest stays."""
-    rivals = [rival for name in package.overwritten if (rival := _named(context, name))]
-    torch, cuda = _named(context, TORCH), _wanted_major(context)
+    rivals = [rival for name in package.overwritten if (rival := context.package_named(name))]
+    torch, cuda = context.package_named(TORCH), _wanted_major(context)
 
     def fitness(build: Distribution) -> tuple[bool, bool, bool, bool, str]:
         wheel = library_of_wheel(build.name)
@@ -131,7 +127,7 @@ def supplying(context: Context, name: str, faults: Sequence[Fault]) -> Change | 
             return None
     if not changes or None in changes:
         return None
-    change, package = merged(filter(None, changes)), _named(context, name)
+    change, package = merged(filter(None, changes)), context.package_named(name)
     # With the package itself named, the resolver takes the versions that it asks for.
     if package and set(change.names) & set(package.requires) and change.install:
         return merged([change, Change(install=(_pin(package),))])
@@ -147,7 +143,7 @@ def _library_change(context: Context, name: str, soname: str, fault: Fault) -> C
     wheel = library.wheel_for(cuda) if cuda else None
     if not (cuda and wheel):
         return None
-    installed, torch = _named(context, wheel), _named(context, TORCH)
+    installed, torch = context.package_named(wheel), context.package_named(TORCH)
     if installed and (installed.gone or installed.overwritten):
         return _restoring(context, installed)
     twins = [twin for twin in library.wheels.values() if twin in context.python.packages and shares_paths(twin, cuda)]
