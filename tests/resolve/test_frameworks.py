@@ -260,3 +260,11 @@ def test_misspelled_variables(name, meant):
 def test_a_triton_packaged_without_a_ptxas_is_left_to_find_its_own():
     made = plan(with_triton("3.1.0", [], driver(), {"TRITON_PTXAS_PATH": "/opt/cuda-12.9/bin/ptxas"}))
     assert made.ready == ["triton"] and ids(made) == set() and "TRITON_PTXAS_PATH" not in made.env
+
+
+@pytest.mark.parametrize(("value", "is_off"), [("1", True), ("0", False), ("", False), ("false", False)])
+def test_numba_is_switched_off_by_a_number_other_than_zero_and_is_then_never_ready(value, is_off):
+    own = toolkit("12.4")
+    machine = host([own], env={**using(own), "NUMBA_DISABLE_CUDA": value}, python=serving(packages={"numba": "0.63"}))
+    assert ("numba" not in plan(machine).consumers) == is_off
+    assert [block.fix for block in plan(machine, consumers=("numba",)).blocks] == ["unset NUMBA_DISABLE_CUDA"] * is_off

@@ -45,7 +45,7 @@ class Numba(Consumer):
         return _SelfSufficientNumba() if own_nvvm(context) and _has_own_libdevice(context) else self
 
     def cpu_only(self, context: Context) -> str | None:
-        if context.env.get("NUMBA_CUDA_DRIVER") == "0" or context.env.get("NUMBA_DISABLE_CUDA", "0") != "0":
+        if context.env.get("NUMBA_CUDA_DRIVER") == "0" or _is_disabled(context):
             return "its CUDA target is switched off by a variable"
         # Most people have Numba for its CPU compiler, brought in by another package.
         if not (is_since(context, "0") or own_nvvm(context) or any(one.libnvvm for one in context.host.toolkits)):
@@ -56,6 +56,9 @@ class Numba(Consumer):
         if not self.is_installed(context):
             yield parts.not_installed(context, self.name)
             return
+        if _is_disabled(context):
+            headline = "NUMBA_DISABLE_CUDA switches Numba's CUDA target off"
+            yield Block.of("cpu-only-framework", headline, Fix.by_user("unset NUMBA_DISABLE_CUDA"))
         bindings = bindings_version(context)
         if bindings and (against := parts.major_objection(context, major(bindings))):
             cuda = parts.newest_fitting_major(context)
@@ -156,6 +159,14 @@ class Numba(Consumer):
 
 class _SelfSufficientNumba(Numba):
     needs_toolkit = False
+
+
+def _is_disabled(context: Context) -> bool:
+    """Whether NUMBA_DISABLE_CUDA is in force. Numba reads it as a number, and passes over anything else."""
+    try:
+        return bool(int(context.env.get("NUMBA_DISABLE_CUDA", "0")))
+    except ValueError:
+        return False
 
 
 def _has_own_libdevice(context: Context) -> bool:
