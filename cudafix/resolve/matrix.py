@@ -11,12 +11,12 @@ from cudafix.model.record import record
 from cudafix.model.request import Request
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import version
+from cudafix.resolve.choose.obstacles import first_obstacle
 from cudafix.resolve.choose.search import candidate_toolkits, judge_compiler, judge_toolkit
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.consumers import in_scope
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import ArchChoice
-from cudafix.resolve.rules.driver import driver_obstacle
 
 
 @record
@@ -59,5 +59,6 @@ def _failures(
         yield verdict.cause, f"CUDA {toolkit.version} {verdict.reason}"
     if objection := judge_compiler(context, scope, toolkit, compiler):
         yield objection.cause, f"{compiler.label} {objection.reason}"
-    blocks = (driver_obstacle(context), *(block for consumer in scope for block in consumer.obstacles(context)))
-    yield from ((block.cause, block.headline) for block in blocks if block)
+    for consumer in scope:
+        if block := first_obstacle(context, consumer):
+            yield block.cause, block.headline

@@ -4,6 +4,8 @@ import pytest
 
 from cudafix.model.host import System
 from cudafix.model.packages import Distribution, Part
+from cudafix.model.request import Request
+from cudafix.resolve.matrix import cells_of
 
 from support import hosts
 from support.hosts import SITE
@@ -102,3 +104,11 @@ def test_a_torch_for_a_newer_glibc_is_blocked_even_where_the_packages_are_left_o
     torch = part(essential=True, glibc="2.28")
     plan = planned("torch", torch, host={"system": System(glibc="2.17")}, request={"consumers": ("torch",)})
     assert ([block.cause for block in plan.blocks], plan.packages) == (["glibc-too-old"], ())
+
+
+def test_no_cell_of_the_matrix_passes_with_a_torch_that_cannot_be_imported():
+    damaged = Distribution("torch", "2.5.1", SITE, gone=(f"{SITE}/torch/lib/libc10.so",), gone_count=1)
+    machine = hosts.host([hosts.toolkit("12.4")], python=hosts.python(hosts.torch(), distributions=(damaged,)))
+    assert [(cell.passes, cell.cause) for cell in cells_of(machine, Request(hosts.HOME))] == [
+        (False, "package-files-damaged")
+    ]

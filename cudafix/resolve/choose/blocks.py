@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 
 from cudafix.model.finding import Block, Objection
 from cudafix.model.fix import APPLY_PIXI, PINS, Action, Fix
 from cudafix.model.versions import short, version
 from cudafix.resolve.choose.library_blocks import library_block
 from cudafix.resolve.choose.nodes import with_ways_apart
+from cudafix.resolve.choose.obstacles import first_obstacle
 from cudafix.resolve.choose.search import (
     best_set,
     candidate_toolkits,
@@ -25,9 +25,7 @@ from cudafix.resolve.consumers.nvcc import NvccConsumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.forward_compat import with_compat_first
 from cudafix.resolve.installable.offers import gcc_majors, offers, through_nvidias_channel
-from cudafix.resolve.packages.scope import cannot_import
 from cudafix.resolve.records import Selection
-from cudafix.resolve.rules.driver import driver_obstacle
 
 _PROOF_LINES = 6
 
@@ -36,8 +34,7 @@ def choose_set(context: Context, scope: Sequence[Consumer]) -> tuple[Selection, 
     """The set that serves the most consumers, taken in order of precedence, and a block for each of the rest."""
     selection, blocks = Selection(), []
     for consumer in scope:
-        obstacles = chain(cannot_import(context, consumer.name), consumer.obstacles(context))
-        obstacle = driver_obstacle(context) or next(obstacles, None)
+        obstacle = first_obstacle(context, consumer)
         if obstacle is None and (wider := best_set(context, [*selection.consumers, consumer])):
             selection = wider
             continue
