@@ -148,6 +148,11 @@ def compiler_commands(value: str) -> list[str]:
     return list(dict.fromkeys([value, *in_folder, split_compiler(value)[1]]))
 
 
+def nvcc_program(value: str) -> str:
+    """The program in a value of CUDACXX, which CMake lets flags follow. Its path may hold spaces."""
+    return re.split(r"\s+-", value)[0]
+
+
 def is_cxx_driver(path: str) -> bool:
     """By its name: g++, mpicxx, or Cray's CC."""
     name = os.path.basename(path)

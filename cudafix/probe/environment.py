@@ -105,7 +105,7 @@ def present_files(envs: Sequence[Mapping[str, str]], python: Python | None, mach
 
 
 def _programs(env: Mapping[str, str]) -> Iterator[str]:
-    commands = [*_COMMANDS, *filter(None, map(env.get, variables.NVCC_VARIABLES))]
+    commands = [*_COMMANDS, *(variables.nvcc_program(env[name]) for name in variables.NVCC_VARIABLES if env.get(name))]
     for value in variables.named_compilers(env).values():
         commands += (*variables.compiler_commands(value), *variables.split_compiler(value)[0][:1])
     for command in commands:

@@ -74,7 +74,7 @@ def pointed_at(env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     for name in (*variables.HOME_VARIABLES, *variables.SITE_HOME_VARIABLES, "CONDA_PREFIX"):
         for prefix in variables.absolute_entries(env, name):
             yield from _below(prefix, name)
-    commands = {name: env[name] for name in variables.NVCC_VARIABLES if env.get(name)}
+    commands = {name: variables.nvcc_program(env[name]) for name in variables.NVCC_VARIABLES if env.get(name)}
     for name, command in {**commands, "PATH": "nvcc"}.items():
         yield from ((path, name) for path in variables.command_paths(command, env))
 

@@ -101,6 +101,17 @@ class Context:
             return None
         return self.toolkit_of(self.nvcc_at(f"{home}/bin/nvcc")) or self._toolkits.get(os.path.normpath(home))
 
+    @property
+    def toolkit_on_path(self) -> Toolkit | None:
+        """The toolkit of the nvcc that a shell would run."""
+        return self.toolkit_of(self.nvcc_at(self.which("nvcc")))
+
+    @property
+    def cudacxx(self) -> str | None:
+        """The path of the program that CUDACXX names; None if it is unset or names none."""
+        value = self.env.get("CUDACXX")
+        return self.which(variables.nvcc_program(value)) if value else None
+
     def compiler_path(self, value: str) -> str | None:
         return next(filter(None, map(self.which, variables.compiler_commands(value))), None)
 
@@ -145,8 +156,8 @@ class Context:
     def toolkits_in_use(self) -> dict[str, str]:
         """The roots that the environment points at, and by what; the most deliberate first."""
         pointed = {name: self.toolkit_at(self.env.get(name)) for name in variables.HOME_VARIABLES}
-        for name, command in (("CUDACXX", self.env.get("CUDACXX")), ("PATH", "nvcc")):
-            pointed[name] = self.toolkit_of(self.nvcc_at(command and self.which(command)))
+        pointed["CUDACXX"] = self.toolkit_of(self.nvcc_at(self.cudacxx))
+        pointed["PATH"] = self.toolkit_on_path
         if self.python and any(row.tries_default_home for row in frameworks_among(self.python.modules)):
             pointed["the frameworks' default"] = self.toolkit_at(variables.DEFAULT_CUDA_HOME)
         in_use: dict[str, str] = {}

@@ -111,3 +111,19 @@ def test_a_pair_that_fails_on_an_old_pybind11_is_avoided_and_never_blocks(cuda, 
 )
 def test_the_users_flags_and_switches_are_judged(env, severity, expected):
     assert ids(plan(replace(HEALTHY, env=HEALTHY.env | env)), severity) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "errors"),
+    [(" ", {"cuda-home-stale"}), ("{} -lineinfo", set()), (f"{OTHER.nvcc} -lineinfo", {"driver-too-old"})],
+)
+def test_cudacxx_is_judged_by_its_program_whatever_flags_follow(value, errors):
+    spaced = toolkit("12.4", "/my tools/cuda")
+    env = {**using(OWN), "CUDACXX": value.format(spaced.nvcc)}
+    assert ids(plan(host([OWN, OTHER, spaced], env=env, driver=driver("550.54.14")))) == errors
+
+
+def test_the_script_brings_ninja_to_a_path_that_lacks_the_systems_folders():
+    made = plan(changed(PATH=f"{OWN.root}/bin"))
+    assert "ninja-missing" in ids(made)
+    assert {"ninja": "/usr/bin/ninja"} in [folder.links for folder in made.folders]

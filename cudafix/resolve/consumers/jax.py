@@ -117,7 +117,7 @@ class Jax(Consumer):
             for problem in jax_libraries.faults(context, cuda).values():
                 yield fault("cuda-library-not-found", f"JAX would run on the CPU. {problem}.")
         rooted = context.toolkit_at(context.env.get("CUDA_ROOT"))
-        usual = context.toolkit_of(context.nvcc_at(context.which("nvcc")))
+        usual = context.toolkit_on_path
         wheel = None if context.env.get("CUDA_ROOT") else _wheel_ptxas(context)
         used = rooted or wheel or usual or context.toolkit_at(variables.DEFAULT_CUDA_HOME)
         if used is None:

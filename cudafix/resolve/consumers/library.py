@@ -73,7 +73,7 @@ class LibraryConsumer(Consumer):
         return copy
 
     def diagnose(self, context: Context) -> Iterator[Finding]:
-        toolkit = context.toolkit_of(context.nvcc_at(context.which("nvcc")))
+        toolkit = context.toolkit_on_path
         if toolkit is None:
             if context.host.toolkits:
                 yield fault("nvcc-not-on-path", "A toolkit is installed, but no nvcc is on PATH.")

@@ -34,8 +34,8 @@ class NvccConsumer(Consumer):
         on_path = context.nvcc_at(context.which("nvcc"))
         for_cmake = on_path
         if named := context.env.get("CUDACXX"):
-            for_cmake = context.nvcc_at(context.which(named))
-            if context.which(named.split()[0]) is None:
+            for_cmake = context.nvcc_at(context.cudacxx)
+            if context.cudacxx is None:
                 yield fault("cuda-home-stale", f"CUDACXX={named} does not exist.")
         if on_path is None and context.host.toolkits:
             yield fault("nvcc-not-on-path", "A toolkit is installed, but no nvcc is on PATH.")

@@ -25,7 +25,7 @@ from cudafix.resolve.rules.lending import include_folders, missing_headers
 from cudafix.resolve.rules.python_parts import missing_python_headers, pip_install
 from cudafix.resolve.script.draft import Draft
 
-_ALWAYS_ON_PATH = ("/usr/bin", "/bin")
+_USUALLY_ON_PATH = ("/usr/bin", "/bin")
 _SWITCHED_ON = ("ON", "1", "YES", "TRUE", "Y")
 
 
@@ -119,7 +119,7 @@ class TorchExtensions(Consumer):
 
     def configure(self, context: Context, selection: Selection, draft: Draft) -> None:
         ninja = _ninja(context)
-        if ninja and os.path.dirname(ninja) not in _ALWAYS_ON_PATH:
+        if ninja and (os.path.dirname(ninja) not in _USUALLY_ON_PATH or context.which("ninja") is None):
             draft.tools["ninja"] = ninja
         if context.torch and context.torch.finds_conda_targets:
             why = "conda's torch does not look in CUDA_HOME for headers"
