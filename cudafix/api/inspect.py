@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cudafix.api.plan import probe_host
+from cudafix.api.plan import or_ours, probe_host
 from cudafix.api.request import read_request
 from cudafix.binary.gpu_code import Contents, read_files, read_path
 from cudafix.inputs.options import Options
@@ -15,7 +15,7 @@ from cudafix.model.errors import InputError
 from cudafix.model.fix import pasteable
 from cudafix.model.host import Host
 from cudafix.model.plan import Target
-from cudafix.probe.linked_libraries import with_needs
+from cudafix.probe.linked_libraries import with_linked_libraries
 from cudafix.probe.python.package_files import PACKAGE_NAME, package_files
 from cudafix.resolve import resolve
 from cudafix.resolve.binaries import judge
@@ -29,7 +29,7 @@ def inspect_binary(
     what: str | os.PathLike[str], options: Options | None = None, *, env: Mapping[str, str] | None = None
 ) -> Inspection:
     """The GPU code of a file, wheel, folder or installed package, and whether it runs on the target."""
-    options, env = options or Options(), dict(os.environ) if env is None else env
+    options, env = options or Options(), or_ours(env)
     request = read_request(options, env)
     path = os.path.expanduser(what)
     is_package = not os.path.lexists(path) and bool(PACKAGE_NAME.fullmatch(path))
@@ -43,7 +43,9 @@ def inspect_binary(
     if not planned.local:
         # No environment stands there to be judged, so it is judged as under the script.
         context = replace(context, target=planned)
-    judged = (_judged(binary, context, planned) for binary in with_needs(contents, host, is_package=is_package))
+    judged = (
+        _judged(binary, context, planned) for binary in with_linked_libraries(contents, host, is_package=is_package)
+    )
     telling = (
         one for one in judged if contents.is_one_file or one.binary.units or one.binary.unreadable or one.problems
     )

@@ -76,7 +76,9 @@ class LinkedLibrary:
     name: str
     found: str | None
     lacks: tuple[str, ...] = ()
-    """Symbol versions that the one found does not have."""
+    """Symbols, or libstdc++'s symbol versions, that the one found does not have."""
+    outranks: str | None = None
+    """The copy in the binary's RUNPATH, if the one found comes first by LD_LIBRARY_PATH."""
 
 
 @record

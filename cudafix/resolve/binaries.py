@@ -183,6 +183,10 @@ def _problems(binary: Binary, target: Target) -> Iterator[Problem]:
             cause = "libstdcxx-too-old" if need.name.startswith("libstdc++") else "cuda-library-not-found"
             message = f"It needs {need.name}, which the loader would not find."
             yield Problem(cause, "error", message, fix, Action("user"), need.name)
+        elif need.lacks and need.outranks:
+            message = f"It needs {need.lacks[0]}, which {need.found} lacks. That loads in place of {need.outranks}."
+            fix = f"Start it with {os.path.dirname(need.outranks)} first on LD_LIBRARY_PATH."
+            yield Problem("cuda-library-too-old", "error", message, fix, Action("user"), need.name)
         elif need.lacks:
             message = f"It needs {', '.join(need.lacks)}, which {need.found} does not have."
             fix = "Rebuild it with an older g++, or put its compiler's libstdc++ first on LD_LIBRARY_PATH."

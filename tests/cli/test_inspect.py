@@ -12,9 +12,9 @@ import pytest
 from cudafix.binary.gpu_code import read_path
 from cudafix.model.errors import InputError
 from cudafix.model.libraries import Library
-from cudafix.probe.linked_libraries import with_needs
+from cudafix.probe.linked_libraries import with_linked_libraries
 
-from support import hosts, real
+from support import hosts, real, small_hosts as small
 
 H100 = ("--gpu", "9.0", "--driver", "580")
 
@@ -91,7 +91,7 @@ def test_other_files_are_refused_by_name(tmp_path, content, complaint):
 
 
 def needs(path, host):
-    (binary,) = with_needs(read_path(str(path)), host, is_package=False)
+    (binary,) = with_linked_libraries(read_path(str(path)), host, is_package=False)
     return {need.name: need for need in binary.needs}
 
 
@@ -110,6 +110,23 @@ def test_a_runtime_is_sought_as_the_loader_seeks_it(builds, tmp_path):
     assert found(bare, plain) is None
     assert found(with_rpath, with_path) == found(with_runpath, plain) == str(lib / "libcudart.so.13")
     assert found(bare, with_path) == found(with_runpath, with_path) == str(tmp_path / "libcudart.so.13")
+
+
+def test_a_symbol_that_a_program_loses_to_a_copy_ahead_of_its_runpath_is_named(cli, tmp_path):
+    own = small.library(tmp_path / "own", "libcudart", "12.9.79", source="void cudaFree() {} void cudaNewer() {}")
+    older = small.library(tmp_path / "older", "libcudart", "12.2.140", source="void cudaFree() {}")
+    user = cli.with_env(LD_LIBRARY_PATH=older.parent)
+
+    def problems(call, status):
+        source = f"void {call}(); int main() {{ {call}(); }}"
+        program = small.build(tmp_path / call, source, own, small.searching("RUNPATH", own.parent))
+        user.execute(program, status=127 if status else 0)
+        return user.json("inspect", program, *H100, status=status)["files"][0]["problems"]
+
+    assert problems("cudaFree", status=0) == []
+    (problem,) = problems("cudaNewer", status=1)
+    assert problem["cause"] == "cuda-library-too-old" and "cudaNewer" in problem["message"]
+    assert problem["fix"] == f"Start it with {own.parent} first on LD_LIBRARY_PATH."
 
 
 def test_an_extension_gets_the_libstdcxx_of_a_conda_python(builds, tmp_path):

@@ -48,7 +48,8 @@ def finish_library_path(context: Context, selection: Selection, draft: Draft) ->
     behind = {name: path for name, path in draft.runtime.items() if _goes_behind(context, name, path)}
     if front := {name: path for name, path in draft.runtime.items() if name not in behind}:
         folder = draft.add(generated_folder(context, "runtime", front, forbidden=_SEPARATORS))
-        draft.settings.append(Prepend(_PATH, folder, "only the libraries that programs would not otherwise find"))
+        why = "only the libraries that programs would not otherwise find; they outrank a program's RUNPATH"
+        draft.settings.append(Prepend(_PATH, folder, why))
     if behind:
         folder = draft.add(generated_folder(context, "runtime", behind, forbidden=_SEPARATORS))
         draft.settings.append(Insert(_PATH, folder, "the libraries that a job would lack without your own entries"))
