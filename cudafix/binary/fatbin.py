@@ -1,7 +1,15 @@
 """The headers of NVIDIA's fat binaries, cubins and PTX. No payload is unpacked.
 
-The format is not published. docs/inspect.md gives the fields that are read, and the tests hold them to
-the flags of real builds.
+The format is not published; the tests hold these little-endian fields to the flags of real builds by nvcc 12.0 to
+13.5. A section is a run of containers, one for each unit: the magic, a u16 header size at offset 6, and the u64 size
+of its entries at 8. Each entry has:
+
+    0       u16         kind: PTX, cubin or LTO IR
+    4, 8    u32, u64    header size and payload size
+    24, 26  u16         minor and major of the PTX version, or of the cubin's ABI
+    28      u32         architecture
+    40      u64         flags: the suffixes `a` and `f`, and the compression
+    56      u64         size when unpacked
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""The signatures and clues of cudafix/data/explain, as records."""
+"""The signatures and clues of cudafix/data/explain, as records.
+
+wording.py says how a signature's `wordings` are written. Its `numbers` are CUDA error codes, matched in each form that
+clues.json lists. A weight of 100 settles a cause, 0 leaves it to a clue or the machine, and one below 0 rules it out.
+Each `Role` counts only when none before it matched; an `unrelated` signature has no cause and silences warnings.
+"""
 
 from __future__ import annotations
 

@@ -1,8 +1,11 @@
-"""Match a message however it was wrapped, quoted or spelled.
+r"""Match a message however it was wrapped, quoted or spelled.
 
 Logs and wordings are both squeezed to lower-case letters, digits and dots. A line break inside a word, curly
 quotes, a Windows path and `CUDA_ERROR_NO_DEVICE` for `cudaErrorNoDevice` then make no difference.
-docs/errors.md describes how a wording is written.
+
+A wording is the message as printed, without its own parentheses and brackets. `(a|b)`, `(a)?`, `(?!a)`, `(?<!a)`,
+`[a-z]{1,9}` and `\d` are as in a regular expression. `*` and `**` match up to 100 and 400 characters. `{sm}`, `{path}`
+and the other slots of clues.json match a value, which can become a fact.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The five founding cases of docs/cases.md. Each snapshot was written from a public report, not probed."""
+"""The five founding cases of docs/reference/cases.md. Each snapshot was written from a public report, not probed."""
 
 from dataclasses import replace
 from pathlib import Path
