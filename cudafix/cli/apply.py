@@ -10,9 +10,10 @@ from typer import Argument, Option
 
 from cudafix.api.apply import Applied, PixiOptions, apply_fix
 from cudafix.api.cluster.queued import cancel_jobs
+from cudafix.cli.fix_text import block_lines, blocked_lines, suggested
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, reporter, show, tell
-from cudafix.cli.plan_text import block_lines, suggested, target_text
+from cudafix.cli.plan_text import target_text
 from cudafix.cli.repair import confirm, repair_lines, run_undo
 from cudafix.cli.report_text import report_lines
 from cudafix.cli.tried_text import tried_lines
@@ -148,7 +149,9 @@ def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
         return
     if provided and provided.recipe.frameworks and plan.python:
         yield f"Python  {plan.python.executable}; give it to later cudafix commands as --python"
-    yield from ("", *report_lines(applied.report, plan))
+    # What a repair has left is not for another repair.
+    blocked = block_lines(plan.blocks) if applied.repair else blocked_lines(plan, options)
+    yield from ("", *report_lines(applied.report, plan, blocked))
     if tried := applied.command:
         runs = f"{tried.attempts} runs" if tried.attempts != 1 else "1 run"
         yield from ("", f"Your command {'failed' if tried.failure else 'passed'}, after {runs}.")

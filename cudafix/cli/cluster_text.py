@@ -28,12 +28,12 @@ def matrix_lines(cells: Sequence[Cell], plan: Plan) -> Iterator[str]:
         yield from ("", *notes)
 
 
-def snapshot_lines(host: Host) -> Iterator[str]:
+def snapshot_rows(host: Host) -> Iterator[tuple[str, str]]:
     """Which machine and job a replayed snapshot is of."""
     env = host.env
     facts = [env.get("SLURMD_NODENAME") or host.system.hostname or "an unnamed machine"]
     if partition := env.get("SLURM_JOB_PARTITION"):
         facts.append(f"job {env.get('SLURM_JOB_ID', '?')} in partition {partition}")
-    yield f"Replay  {', '.join(facts)}; below, that is this machine"
+    yield "Replay", f"{', '.join(facts)}; below, that is this machine"
     if loaded := env.get("LOADEDMODULES"):
-        yield f"Loaded  {loaded.replace(':', ' ')}"
+        yield "Loaded", loaded.replace(":", " ")

@@ -10,9 +10,9 @@ from typer import Option
 from cudafix.api.emit import plan_to_serve, write_env_file, write_kernel, write_modulefile, write_script
 from cudafix.cli import completion
 from cudafix.cli.completion import FORMATS
+from cudafix.cli.fix_text import blocked_lines, has_own_fix
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, reporter, tell
-from cudafix.cli.plan_text import block_lines, has_own_fix
 from cudafix.emit.calling_shell import choose_shell
 from cudafix.inputs.options import Options
 from cudafix.model.errors import EXIT_OK, BlockedError, InputError
@@ -23,7 +23,7 @@ from cudafix.model.plan import Plan
 def lenient_plan(options: Options) -> Plan:
     """Serve what is ready and name the rest, unless the user asked for something that is blocked."""
     plan = plan_to_serve(options)
-    tell(*list(block_lines(plan.blocks))[1:])
+    tell(*list(blocked_lines(plan, options))[1:])
     if plan.blocks and (options.consumers or not plan.ready):
         raise BlockedError(f"cannot serve {', '.join(block.consumer for block in plan.blocks)}")
     for finding in plan.findings:

@@ -9,16 +9,27 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
+from cudafix.cli.wrapping import fitted
 from cudafix.model.reporter import Reporter
 
-_COLOURS = {"error": 31, "failed": 31, "blocked": 31, "warning": 33, "built": 33, "ready": 32, "ran": 32}
-_STATUS_WORD = re.compile(rf"(?:^|(?<=  ))({'|'.join(_COLOURS)})(?=  |$)")
+_COLOURS = {
+    **dict.fromkeys(("error", "failed", "blocked", "Broken", "Blocked"), 31),
+    **dict.fromkeys(("warning", "built"), 33),
+    **dict.fromkeys(("ready", "ran", "Sound", "Verified"), 32),
+}
+# A cell of a table, or the word that opens a verdict.
+_STATUS_WORD = re.compile(rf"(?:^|(?<=  ))(?=[a-z]+(?:  |$)|^[A-Z])({'|'.join(_COLOURS)})\b(?! packages)")
+
+
+def harmless(line: str) -> str:
+    """The line with its control characters spelt out."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], line)
 
 
 def _write(lines: Iterable[str], stream: TextIO) -> None:
-    coloured = stream.isatty() and not os.environ.get("NO_COLOR")
-    for line in lines:
-        line = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], line)
+    coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    width = os.get_terminal_size(stream.fileno()).columns if stream.isatty() else None
+    for line in (piece for given in lines for piece in fitted(harmless(given), width)):
         if coloured:
             line = _STATUS_WORD.sub(lambda match: f"\x1b[{_COLOURS[match[1]]}m{match[1]}\x1b[0m", line)
         stream.write(line + "\n")

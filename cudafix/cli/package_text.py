@@ -28,14 +28,13 @@ def overview(plan: Plan) -> str:
     return "; ".join(parts)
 
 
-def soundness(plan: Plan) -> str:
-    """Returns what a plan with no findings may claim."""
+def reservation(plan: Plan) -> str | None:
+    """Returns what a plan with no errors must add to its verdict, as it has not judged every package sound."""
     if unknown := _named(plan, "unknown"):
-        return f"none, but the files of {', '.join(unknown)} leave a doubt (see --why); cudafix verify imports them"
+        return f"the files of {', '.join(unknown)} leave a doubt (see --why)"
     if are_left_out(plan):
-        others = "the ignored packages" if plan.packages else "the installed packages"
-        return f"none: sound for {', '.join(plan.consumers)}; {others} were not judged"
-    return "none: the environment is sound as it stands" + (", judged by its files" if plan.packages else "")
+        return f"the {'ignored' if plan.packages else 'installed'} packages were not judged"
+    return None
 
 
 def doubt_lines(plan: Plan) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from cudafix.api.plan import plan_in_full
-from cudafix.cli.cluster_text import matrix_lines, snapshot_lines
+from cudafix.cli.cluster_text import matrix_lines, snapshot_rows
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, show
 from cudafix.cli.plan_text import plan_lines
@@ -15,12 +15,13 @@ from cudafix.inputs.snapshot_file import read_snapshot
 from cudafix.model.errors import EXIT_FAILED, InputError
 from cudafix.model.json_records import to_json
 from cudafix.resolve.matrix import cells_of
+from cudafix.resolve.next_step import next_step
 
 
 @takes_options()
 def plan(
     options: Options,
-    why: Annotated[bool, Option("--why", help="List the rejected candidates.")] = False,
+    why: Annotated[bool, Option("--why", help="Also list what is left alone, and each rejected candidate.")] = False,
     check: Annotated[bool, Option("--check", help="Exit 1 if the environment has an error now.")] = False,
     matrix: Annotated[bool, Option("--matrix", help="Judge every toolkit, compiler and kind of node.")] = False,
     replay: Annotated[str | None, Option(metavar="FILE", help="Plan from a snapshot; run nothing.")] = None,
@@ -35,12 +36,11 @@ def plan(
     snapshot = None if replay is None else read_snapshot(os.path.expanduser(replay))
     planned = plan_in_full(options, dict(os.environ), snapshot)
     made, cells = planned.plan, cells_of(planned.host, planned.request) if matrix else ()
+    step = next_step(planned.host, planned.request, made)
     if as_json:
-        print_json(made.to_json() | ({"matrix": to_json(cells)} if matrix else {}))
+        print_json(made.to_json() | {"next": step.to_json()} | ({"matrix": to_json(cells)} if matrix else {}))
     elif matrix:
         show(*matrix_lines(cells, made))
     else:
-        if snapshot:
-            show(*snapshot_lines(snapshot))
-        show(*plan_lines(made, options, why=why))
+        show(*plan_lines(made, step, why=why, origin=list(snapshot_rows(snapshot)) if snapshot else ()))
     return made.exit_status or (EXIT_FAILED if check and made.has_errors else 0)

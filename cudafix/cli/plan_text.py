@@ -2,48 +2,41 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from cudafix.cli import package_text
+from cudafix.cli.fix_text import block_lines, has_own_fix, way_lines
 from cudafix.cli.output import table
-from cudafix.inputs.options import Options
+from cudafix.cli.verdict_text import next_lines, verdict
+from cudafix.cli.wrapping import aside, whole
 from cudafix.model.environment import Insert, Prepend, Remove, path_entries
-from cudafix.model.finding import Block, Finding
-from cudafix.model.fix import APPLY_REPAIR, SOURCE_THE_SCRIPT, VERIFY, Fix, pasteable
+from cudafix.model.finding import Finding
 from cudafix.model.plan import Plan, Target
+from cudafix.resolve.next_step import NextStep
 
-_WIDEST_NAMES = 44
+_WIDEST_NAMES = 26
 
 
-def plan_lines(plan: Plan, options: Options, *, why: bool = False) -> Iterator[str]:
-    yield from table(_overview(plan), indent="")
-    yield from _section("Findings", _findings(plan))
+def plan_lines(
+    plan: Plan, step: NextStep, *, why: bool = False, origin: Sequence[tuple[str, str]] = ()
+) -> Iterator[str]:
+    """The verdict, what it rests on, and the next step. `origin` has the rows that tell of a replayed snapshot."""
+    yield from (verdict(plan), "")
+    yield from table([*origin, *_overview(plan)], indent="")
+    told_at_the_end = None if why else step
+    yield from _section("Findings", list(_findings(plan, told_at_the_end)))
     yield from _section("Picked", [_pick(pick.part, pick.value, pick.reason) for pick in plan.picks])
-    if plan.ready:
-        yield from _section("Changes", table(_changes(plan)) or ["  none"])
-        yield from _section("Left alone", [f"  {', '.join(names)}: {reason}" for reason, names in _left(plan)])
+    # After a step that installs or repairs, the script will be another.
+    if why or step.fix.action.kind not in ("pixi", "repair"):
+        yield from _section("The script would change", _changes(plan))
     if why:
+        yield from _section("Left alone", list(_left_alone(plan)))
         yield from _section("In doubt", package_text.doubt_lines(plan))
-        rows = [(one.part, one.candidate, f"{one.reason} [{one.rule}]") for one in plan.rejections]
+        rows = [(one.part, f"{one.candidate}  {one.reason} [{one.rule}]") for one in plan.rejections]
         yield from _section("Rejected", table(rows) or ["  none"])
-    yield from block_lines(plan.blocks)
-    if plan.repairs:
-        yield from ("", f"To make these changes to the packages, with an undo:  {suggested(APPLY_REPAIR, options)}")
-    if plan.changes:
-        yield from ("", f"Next:  {suggested(SOURCE_THE_SCRIPT, options)}", f"Then:  {suggested(VERIFY, options)}")
-
-
-def suggested(fix: Fix, options: Options) -> str:
-    """A fix's text with this run's flags in its command."""
-    return pasteable(fix.text, fix.action.carrying(options.as_flags()))
-
-
-def has_own_fix(finding: Finding, plan: Plan) -> bool:
-    """Whether a finding needs more than the script, and more than the fix of one of the plan's blocks."""
-    return not (finding.is_cured_by_script or any(finding.fix == block.fix for block in plan.blocks))
+    yield from block_lines(plan.blocks, told_at_the_end)
+    yield from next_lines(step, plan, why=why)
 
 
 def target_text(target: Target) -> str:
@@ -52,21 +45,6 @@ def target_text(target: Target) -> str:
     )
     gpus = ", ".join(name if count == 1 else f"{count} x {name}" for name, count in names.items())
     return f"{target.driver_text}, {gpus or 'GPU unknown'}; from {target.origin}"
-
-
-def block_lines(blocks: Sequence[Block]) -> Iterator[str]:
-    """Each block with its proof and fix. Consumers that are blocked for one reason are told together."""
-    for _, group in groupby(blocks, key=lambda block: (block.headline, block.proof, block.fix)):
-        *others, block = group
-        subject = f"{block.consumer} is"
-        if others:
-            subject = f"{', '.join(other.consumer for other in others)} and {block.consumer} are"
-        yield from ("", f"{subject} blocked: {block.headline}.")
-        yield from (f"  {block.pasteable(line)}" for line in block.proof)
-        yield from (
-            "",
-            f"{'Ask an admin to' if block.needs_admin else 'Fix without root'}:  {block.pasteable(block.fix)}",
-        )
 
 
 def _section(title: str, lines: Sequence[str]) -> list[str]:
@@ -80,54 +58,56 @@ def _overview(plan: Plan) -> list[tuple[str, str]]:
     rows += (("" if at else "Nodes", line) for at, line in enumerate(table(nodes, indent="")))
     if python := plan.python:
         torch = python.torch
-        with_torch = f", torch {torch.version}" if torch else ""
+        with_torch = f", {whole(f'torch {torch.version}')}" if torch else ""
         rows.append(("Python", f"{python.version} at {python.executable}{with_torch}"))
     if plan.packages:
         rows.append(("Packages", package_text.overview(plan)))
-    return [*rows, ("For", ", ".join(f"{name} {status}" for name, status in plan.consumers.items()))]
+    return [*rows, ("For", ", ".join(plan.consumers))]
 
 
-def _findings(plan: Plan) -> list[str]:
+def _findings(plan: Plan, step: NextStep | None) -> Iterator[str]:
     told_below = {(block.cause, block.fix) for block in plan.blocks}
-    lines = []
     for finding in (one for one in plan.findings if (one.id, one.fix) not in told_below):
-        lines.append(f"  {finding.severity:7}  {finding.message} [{finding.id}]")
-        if has_own_fix(finding, plan):
-            lines.append(f"           {finding.pasteable_fix}")
-    return lines if plan.findings else [f"  {package_text.soundness(plan)}"]
+        yield f"  {finding.severity:7}  {finding.message} [{finding.id}]"
+        if has_own_fix(finding, plan) and not (step and _is_next(finding, step)):
+            yield from way_lines(finding.remedy.ways, indent=" " * 11)
+
+
+def _is_next(finding: Finding, step: NextStep) -> bool:
+    return step.covers(finding.fix) or (step.purpose, finding.id) == ("name-target", "target-unknown")
 
 
 def _pick(part: str, value: str, reason: str) -> str:
-    return f"  {part:8}  {value}  ({reason})"
+    return f"  {part:8}  {value}  {aside(reason)}"
 
 
-def _changes(plan: Plan) -> list[tuple[str, str]]:
+def _changes(plan: Plan) -> list[str]:
     """A row for each change. Variables that get one value share a row, and a search path shows its edits."""
     edits = {name: list(_path_edits(plan, name)) for name in plan.changes}
     by_value: dict[str | None, list[str]] = {}
     for name in (name for name in plan.changes if not edits[name]):
         by_value.setdefault(plan.env[name], []).append(name)
-    rows = [
-        (line, "unset" if value is None else f"= {value}")
-        for value, names in by_value.items()
-        for line in textwrap.wrap(" ".join(names), _WIDEST_NAMES, break_long_words=False)
-    ]
-    return rows + [(name, edit) for name, found in edits.items() for edit in found]
+    rows = [(" ".join(names), "unset" if value is None else whole(f"= {value}")) for value, names in by_value.items()]
+    rows += ((name, edit) for name, found in edits.items() for edit in found)
+    width = max((len(names) for names, _ in rows if len(names) <= _WIDEST_NAMES), default=0)
+    return [f"  {names:{width}}  {change}" for names, change in rows]
 
 
 def _path_edits(plan: Plan, name: str) -> Iterator[str]:
     before = path_entries({name: plan.changes[name] or ""}, name)
     for setting in (setting for setting in (*plan.settings, *plan.target.edits_here) if setting.name == name):
         if isinstance(setting, Prepend):
-            yield f"+ {setting.entry}" + (" (moved to the front)" if setting.entry in before else "")
+            yield whole(f"+ {setting.entry}") + (f" {aside('moved to the front')}" if setting.entry in before else "")
         elif isinstance(setting, Insert):
-            yield f"+ {setting.entry} ({f'ahead of {setting.before}' if setting.before else 'at the end'})"
+            place = f"ahead of {setting.before}" if setting.before else "at the end"
+            yield f"{whole(f'+ {setting.entry}')} {aside(place)}"
         elif isinstance(setting, Remove):
-            yield f"- {setting.entry}" + (" (its other libraries stay)" if setting.substitute else "")
+            yield whole(f"- {setting.entry}") + (" (its other libraries stay)" if setting.substitute else "")
 
 
-def _left(plan: Plan) -> list[tuple[str, list[str]]]:
+def _left_alone(plan: Plan) -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
     for name, reason in plan.left_unset.items():
         by_reason.setdefault(reason, []).append(name)
-    return list(by_reason.items())
+    for reason, names in by_reason.items():
+        yield from (f"  {', '.join(names)}", f"    {reason}")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 
+from cudafix.cli.fix_text import has_own_fix, suggested
 from cudafix.cli.output import print_json, reporter, show
-from cudafix.cli.plan_text import has_own_fix, suggested
 from cudafix.inputs.options import Options
 from cudafix.model.change import Repair
 from cudafix.model.errors import EXIT_OK, InputError

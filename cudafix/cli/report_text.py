@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cudafix.cli.output import table
 from cudafix.cli.package_text import check_lines, with_packages
-from cudafix.cli.plan_text import block_lines
 from cudafix.data.libraries import LIBRARIES
 from cudafix.model.plan import Plan
 from cudafix.model.report import Check, Report
@@ -19,12 +18,13 @@ _LONGEST_LINE = 400
 _BUT_FOR_PACKAGES = "Not proven, though every check ran on the GPU and gave the right numbers."
 
 
-def report_lines(report: Report, plan: Plan) -> Iterator[str]:
+def report_lines(report: Report, plan: Plan, blocked: Iterable[str] = ()) -> Iterator[str]:
+    """The checks, then the lines of `blocked`, which tell of the plan's blocks, then the verdict."""
     if report.nodes:
         yield from _node_lines(report)
         yield from check_lines(report)
         yield from _compat_lines(report)
-        yield from block_lines(plan.blocks)
+        yield from blocked
         verdict, has_results = _cluster_verdict(report), report.checks or report.packages
         yield from ("", with_packages(verdict, report, plan) if has_results else verdict)
         return
@@ -37,7 +37,7 @@ def report_lines(report: Report, plan: Plan) -> Iterator[str]:
     if loaded := _loaded(report):
         yield from ("", "Loaded", *loaded)
     yield from _compat_lines(report)
-    yield from block_lines(plan.blocks)
+    yield from blocked
     yield from ("", with_packages(_verdict(report), report, plan))
 
 

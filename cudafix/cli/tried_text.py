@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudafix.cli.plan_text import block_lines
+from cudafix.cli.fix_text import block_lines
 from cudafix.model.fix import pasteable
 from cudafix.model.installation import Tried
 

@@ -7,6 +7,7 @@ from typer import Option
 
 from cudafix.api.plan import plan_in_full
 from cudafix.api.verify import prove
+from cudafix.cli.fix_text import blocked_lines
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, reporter, show
 from cudafix.cli.report_text import report_lines
@@ -34,5 +35,5 @@ def verify(
     if as_json:
         print_json(report.to_json())
     else:
-        show(*report_lines(report, planned.plan))
+        show(*report_lines(report, planned.plan, blocked_lines(planned.plan, options)))
     return report.exit_status

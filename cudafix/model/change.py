@@ -53,6 +53,8 @@ class Change:
     """The package whose metadata may not tell whether a release fits, so that candidates are judged by their files."""
     conda: tuple[str, ...] = ()
     """What `install` comes to for conda, where that takes more than other names."""
+    cuda: str | None = None
+    """Of a change to another torch: the CUDA release that it was built with."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -24,10 +24,16 @@ class Finding:
     message: str
     fix: str
     action: Action | None = None
+    alternatives: tuple[Action, ...] = field(default=(), kw_only=True, metadata=UNLISTED)
+    """The other commands that the fix offers."""
 
     @classmethod
     def of(cls, cause: str, severity: Severity, message: str, fix: Fix) -> Finding:
-        return cls(cause, severity, message, fix.text, fix.action)
+        return cls(cause, severity, message, fix.text, fix.action, alternatives=fix.alternatives)
+
+    @property
+    def remedy(self) -> Fix:
+        return Fix(self.fix, self.action or Action("user"), self.alternatives)
 
     @property
     def is_cured_by_script(self) -> bool:
@@ -40,13 +46,13 @@ class Finding:
 
     @property
     def pasteable_fix(self) -> str:
-        return pasteable(self.fix, self.action)
+        return pasteable(self.fix, self.action, *self.alternatives)
 
     def with_fix(self, fix: Fix) -> Finding:
-        return replace(self, fix=fix.text, action=fix.action)
+        return replace(self, fix=fix.text, action=fix.action, alternatives=fix.alternatives)
 
     def carrying(self, flags: Flags) -> Finding:
-        return replace(self, action=self.action and self.action.carrying(flags))
+        return self.with_fix(self.remedy.carrying(flags)) if self.action else self
 
 
 def fault(cause: str, message: str, severity: Severity = "error") -> Finding:
@@ -97,8 +103,7 @@ class Block:
         return replace(self, fix=fix.text, needs_admin=needs_admin, action=fix.action, alternatives=fix.alternatives)
 
     def carrying(self, flags: Flags) -> Block:
-        alternatives = tuple(action.carrying(flags) for action in self.alternatives)
-        return replace(self, action=self.action and self.action.carrying(flags), alternatives=alternatives)
+        return self.with_fix(self.remedy.carrying(flags)) if self.action else self
 
     def pasteable(self, text: str) -> str:
         """Its fix or a line of its proof, with each command in full."""

@@ -35,6 +35,15 @@ class Action:
     def own_words(self) -> tuple[str, ...]:
         return self.argv[: len(self.argv) - self.carried]
 
+    def spellings(self) -> dict[str, str]:
+        """Each way in which a fix's text may give the command, with the whole line to paste in its place."""
+        own, full = shlex.join(self.own_words), shlex.join(self.argv)
+        if self.own_words[:2] == ("sh", "-c"):
+            return {self.argv[2]: self.argv[2]}
+        if self.own_words[:2] == ("cudafix", "emit"):
+            return dict.fromkeys((f'source "$({own})"', own), f'source "$({full})"')
+        return {own: full} if own else {}
+
     def carrying(self, flags: Flags) -> Action:
         """The action with a run's flags, so that a cudafix command serves the same Python and target."""
         own = self.own_words
@@ -42,6 +51,15 @@ class Action:
             return self
         words = [word for flag, given in flags.items() if flag not in self.drops for word in given]
         return replace(self, argv=(*own, *words), carried=len(words))
+
+
+@record
+class Way:
+    """One of the ways that a fix offers: the words that lead to its command, and a remark on it. Any may be empty."""
+
+    lead: str
+    command: str = ""
+    remark: str = ""
 
 
 @record
@@ -63,6 +81,23 @@ class Fix:
     @classmethod
     def by_admin(cls, text: str) -> Fix:
         return cls(text, Action("admin"))
+
+    @property
+    def ways(self) -> list[Way]:
+        """The text taken apart at its commands, each of which is given in full."""
+        lines = {own: full for action in (self.action, *self.alternatives) for own, full in action.spellings().items()}
+        commands = "|".join(map(re.escape, sorted(lines, key=len, reverse=True))) or "(?!)"
+        # `noting` and the joints of `or_else` set their words off by four spaces.
+        way = rf"(?!$)(.*?)(?:({commands})|(?= {{4}}or\b)(?<=\S)|(?= {{4}}\()|$)(?: {{4}}\((.*?)\)(?= {{4}}|[,.] |$))?"
+        parts = [(lead.lstrip(",.; ").rstrip(": "), *rest) for lead, *rest in re.findall(way, self.text, re.DOTALL)]
+        ways = [Way(lead, lines.get(command, ""), remark) for lead, command, remark in parts if lead or command]
+        if self.action.kind == "flag" and ways and not ways[0].command:
+            ways[0] = replace(ways[0], command=next(iter(self.action.spellings().values()), ""))
+        return ways or [Way(self.text)]
+
+    def carrying(self, flags: Flags) -> Fix:
+        alternatives = tuple(action.carrying(flags) for action in self.alternatives)
+        return Fix(self.text, self.action.carrying(flags), alternatives)
 
     def worded(self, before: str = "", after: str = "") -> Fix:
         return replace(self, text=before + self.text + after)

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from cudafix.cli.plan_text import suggested
+from cudafix.cli.fix_text import suggested
 from cudafix.inputs.options import Options
 from cudafix.model.finding import Block
 from cudafix.model.fix import APPLY_PIXI, VERIFY, Fix, whole_environment
@@ -58,5 +58,5 @@ def test_the_suggested_install_is_for_the_target_that_was_named(cli):
     said = cli(
         "plan", "--for", "nvcc", "--search", real.wheel_root(), "--driver", "535", "--gpu", "T4", status=3
     ).stdout
-    command = shlex.split(said.partition("Fix without root:")[2].partition("(")[0])
+    command = shlex.split(said.splitlines()[-1])
     assert 'cuda-version = "12.2.*"' in cli(*command[1:], "--dry-run").stdout

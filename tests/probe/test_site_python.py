@@ -80,4 +80,4 @@ def test_a_replayed_snapshot_tells_its_job_and_modules(cli, tmp_path):
     )
     (tmp_path / "ticket.json").write_text(job("probe").stdout)
     lines = cli("plan", "--replay", "ticket.json", status=None).stdout.splitlines()
-    assert lines[0].startswith("Replay  g1, job 7 in partition gpu") and lines[1] == "Loaded  gcc/12 cuda/12.4"
+    assert lines[2].startswith("Replay  g1, job 7 in partition gpu") and lines[3] == "Loaded  gcc/12 cuda/12.4"

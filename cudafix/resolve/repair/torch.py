@@ -86,7 +86,7 @@ def _change_to(python: Python, build: TorchBuild) -> Change:
     # An earlier torch may have left the very wheels that this one needs, with their files since overwritten.
     twins = (found[0].wheel_for(major(build.cuda)) for name in displace if (found := library_of_wheel(name)))
     restore = tuple(f"{twin}=={installed[twin]}" for twin in twins if twin in installed)
-    return Change(displace=displace, install=tuple(install), restore=restore, conda=conda)
+    return Change(displace=displace, install=tuple(install), restore=restore, conda=conda, cuda=build.cuda)
 
 
 def holding_torch(python: Python) -> tuple[str, ...]:
