@@ -13,6 +13,7 @@ from cudafix.model.driver import ForwardCompat
 from cudafix.model.environment import Assign, CacheFolder, DropFlag, Edit, Insert, Prepend, Remove
 from cudafix.model.libraries import stem
 from cudafix.model.plan import Plan
+from cudafix.model.variables import nvcc_program
 from cudafix.system.templates import render
 from cudafix.system.undo_record import SHELL_FUNCTIONS
 
@@ -102,7 +103,8 @@ class Shell:
             why, call = compat_call(plan.target.compat)
             yield from (comment(why), self._line(call), "")
         # CC itself may be several words.
-        programs = (plan.toolkit and plan.toolkit.nvcc, plan.env.get("CUDACXX"), plan.compiler and plan.compiler.cc)
+        shown = nvcc_program(plan.env.get("CUDACXX") or "") or None
+        programs = (plan.toolkit and plan.toolkit.nvcc, shown, plan.compiler and plan.compiler.cc)
         if needed := list(dict.fromkeys(path for path in programs if isinstance(path, str))):
             yield comment("warns if the toolkit or the compiler is gone")
             yield self._line(["needs", *needed])

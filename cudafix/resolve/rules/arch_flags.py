@@ -50,6 +50,10 @@ def arch_flag_edits(context: Context, toolkit: Toolkit, archs: Sequence[Arch]) -
             yield DropFlag(*spellings[-1], why, ours)
 
 
+def without_arch_flags(flags: str) -> str:
+    return _FLAG.sub("", flags)
+
+
 def _flags(context: Context, names: Sequence[str]) -> list[tuple[str, re.Match[str]]]:
     return [(name, flag) for name in names for flag in _FLAG.finditer(context.env.get(name, ""))]
 

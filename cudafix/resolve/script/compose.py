@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 
 from cudafix.model import variables
-from cudafix.model.environment import Prepend
+from cudafix.model.environment import Prepend, split_host_compiler
 from cudafix.model.toolchain import Toolkit
 from cudafix.resolve.consumers import CONSUMERS
 from cudafix.resolve.context import Context
 from cudafix.resolve.packages.scope import curing_links
 from cudafix.resolve.records import Selection
-from cudafix.resolve.rules.arch_flags import arch_flag_edits
+from cudafix.resolve.rules.arch_flags import arch_flag_edits, without_arch_flags
 from cudafix.resolve.rules.archs import parse_cmake_list, parse_torch_list, working_cmake_list
 from cudafix.resolve.rules.site_python import needs_to_carry, python_edits
 from cudafix.resolve.rules.stray_values import stray_value_edits
@@ -74,9 +74,18 @@ def _set_toolkit(context: Context, selection: Selection, toolkit: Toolkit, draft
         home = _present_name(context, selection, toolkit) or toolkit.root
     draft.cuda_home = home
     nvcc = os.path.join(home, "bin/nvcc")
-    draft.assign(why, CUDA_HOME=home, CUDA_PATH=home, CUDAToolkit_ROOT=home, CUDACXX=nvcc)
+    draft.assign(
+        why, CUDA_HOME=home, CUDA_PATH=home, CUDAToolkit_ROOT=home, CUDACXX=" ".join([nvcc, *_kept_flags(context)])
+    )
     draft.settings.append(Prepend("PATH", os.path.dirname(nvcc), why))
     outrank_other_toolkits(context, toolkit, home, draft)
+
+
+def _kept_flags(context: Context) -> list[str]:
+    """The user's flags in CUDACXX, less a masked secret and those that would override the picked set."""
+    value = context.env.get("CUDACXX", "")
+    flags = without_arch_flags(value.removeprefix(variables.nvcc_program(value)))
+    return [word for word in split_host_compiler(flags)[1] if not word.endswith(f"={variables.MASKED}")]
 
 
 def _present_name(context: Context, selection: Selection, toolkit: Toolkit) -> str | None:
