@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -25,13 +26,7 @@ _LONG_NAMES = {
     "-i": "--index-url",
     "-f": "--find-links",
 }
-# The variables by which pip and uv take each of a file's index options.
-_INDEX_OPTIONS = {
-    "--index-url": ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"),
-    "--extra-index-url": ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"),
-    "--find-links": ("PIP_FIND_LINKS", "UV_FIND_LINKS"),
-    "--trusted-host": ("PIP_TRUSTED_HOST", "UV_INSECURE_HOST"),
-}
+_INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links", "--trusted-host", "--no-index", "--pre")
 _PASSED_OVER = ("--no-build-isolation", "--prefer-binary", "--only-binary", "--use-feature")
 
 
@@ -39,20 +34,14 @@ _PASSED_OVER = ("--no-build-isolation", "--prefer-binary", "--only-binary", "--u
 class Wishlist:
     items: list[Wanted] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
-    index_options: list[tuple[str, str]] = field(default_factory=list)
+    index_options: list[str] = field(default_factory=list)
+    """Lines of a requirements file, which say where to look for packages."""
     no_binary: set[str] = field(default_factory=set)
     """The names that a file says to build; `:all:` stands for every one."""
 
-    def index_variables(self, env: dict[str, str]) -> dict[str, str]:
-        """`env` with the files' index options added to the user's own."""
-        env = dict(env)
-        for option, value in self.index_options:
-            if option == "--no-index":
-                env |= {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1"}
-            for name in _INDEX_OPTIONS.get(option, ()):
-                earlier = None if option == "--index-url" else env.get(name)
-                env[name] = ("," if name == "UV_FIND_LINKS" else " ").join(filter(None, [earlier, value]))
-        return env
+    def look_in(self, folder: str) -> None:
+        """Have the installer also look for packages in a folder."""
+        self.index_options.append(f"--find-links {Path(folder).as_uri()}")
 
 
 def read_wishlist(what: Sequence[str], files: Sequence[str], editable: Sequence[str]) -> Wishlist:
@@ -163,9 +152,9 @@ def _read_option(option: str, value: str, wishlist: Wishlist, open_files: tuple[
         wishlist.items.append(replace(_editable(value), listed_by="file"))
     elif option == "--no-binary":
         wishlist.no_binary.update(name if name == ":all:" else name_in(name) for name in value.split(","))
-    elif option in (*_INDEX_OPTIONS, "--no-index"):
-        wishlist.index_options.append(
-            (option, beside if option == "--find-links" and os.path.exists(beside) else value)
-        )
+    elif option == "--find-links" and os.path.exists(beside):
+        wishlist.look_in(beside)
+    elif option in _INDEX_OPTIONS:
+        wishlist.index_options.append(f"{option} {value}".strip())
     elif option not in _PASSED_OVER:
         raise InputError(f"cudafix does not know the option {option}")

@@ -97,6 +97,8 @@ class Project:
     """A folder of compiled objects, which pip would reuse whatever made them."""
     exact_cuda: str | None = None
     """The file that insists on the very CUDA release that torch was built with."""
+    asks_for_gpu: str | None = None
+    """The file that asks torch whether there is a GPU, or which."""
     torch: TorchPin | None = None
     python: str | None = None
     """The Python of its own environment."""

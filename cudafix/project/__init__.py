@@ -64,6 +64,7 @@ def read_project(root: str) -> Project:
         uses_cmake=bool(cmake),
         earlier_build=f"{root}/build" if any(name.startswith("temp.") for name in names_in(f"{root}/build")) else None,
         exact_cuda=setup.exact_cuda,
+        asks_for_gpu=setup.asks_for_gpu,
         torch=metadata.torch or setup.torch,
         python=next(filter(is_program, own_pythons), None),
         pixi_manifest=metadata.pixi_manifest,

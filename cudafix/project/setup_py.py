@@ -17,6 +17,7 @@ from cudafix.project.pins import torch_pin
 
 _MOST_HELPERS = 20
 _READS_A_VARIABLE = re.compile(r"(?:^|\.)(?:getenv|environ\.get)$|env", re.IGNORECASE)
+_ASKS_FOR_GPU = re.compile(r"cuda\.(is_available|device_count|get_device_(capability|properties))$")
 
 
 @record
@@ -28,6 +29,7 @@ class Setup:
     requirements: tuple[str, ...] = ()
     variables: tuple[BuildVariable, ...] = ()
     exact_cuda: str | None = None
+    asks_for_gpu: str | None = None
     torch: TorchPin | None = None
 
 
@@ -46,6 +48,7 @@ def read_setup(root: str) -> Setup:
         requirements=tuple(wheel for module, wheel in build_fact("imports").items() if module in imported),
         variables=tuple(found for where, tree in trees.items() for found in _variables(tree, where)),
         exact_cuda=next((where for where, tree in trees.items() if _insists_on_torchs_cuda(tree)), None),
+        asks_for_gpu=next((where for where, tree in trees.items() if _asks_for_gpu(tree)), None),
         torch=torch_pin("\n".join(strings), "setup.py"),
     )
 
@@ -102,6 +105,10 @@ def _text(node: ast.expr) -> str | None:
     if isinstance(node, ast.List | ast.Tuple | ast.Set) and node.elts:
         return _text(node.elts[0])
     return str(node.value) if isinstance(node, ast.Constant) and node.value is not None else None
+
+
+def _asks_for_gpu(tree: ast.Module) -> bool:
+    return any(isinstance(node, ast.Call) and _ASKS_FOR_GPU.search(ast.unparse(node.func)) for node in ast.walk(tree))
 
 
 def _insists_on_torchs_cuda(tree: ast.Module) -> bool:

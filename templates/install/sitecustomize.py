@@ -5,6 +5,9 @@ Python imports this file as it starts. Neither installer can otherwise fetch a s
 
 import os
 import shutil
+import sys
+from importlib.machinery import PathFinder
+from runpy import run_path
 
 
 def take_source() -> None:
@@ -23,4 +26,13 @@ def take_source() -> None:
     os._exit(1)
 
 
+def run_the_hidden_one() -> None:
+    """Run the sitecustomize that this one hides, by which a site's Python may find its packages."""
+    others = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+    spec = PathFinder.find_spec("sitecustomize", others)
+    if spec and spec.origin:
+        run_path(spec.origin, run_name="sitecustomize")
+
+
 take_source()
+run_the_hidden_one()

@@ -54,7 +54,7 @@ def test_a_requirements_file(tmp_path, encoding):
     listed = [(wanted.text, wanted.editable) for wanted in wishlist.items]
     assert listed == [("numpy<2", False), ("knn", False), (f"{tmp_path}/sub/knn", True)]
     assert wishlist.constraints == ["six<2"]
-    assert wishlist.index_variables({"PIP_EXTRA_INDEX_URL": "own"})["PIP_EXTRA_INDEX_URL"] == "own http://127.0.0.1/x"
+    assert wishlist.index_options == ["--extra-index-url http://127.0.0.1/x"]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cudafix.model.driver import Driver
 from cudafix.project import read_project
 
 from support import hosts
@@ -105,3 +106,19 @@ def test_an_earlier_build_is_noted(plan, tmp_path):
     made = plan({"setup.py": TORCH, "build/temp.linux-x86_64-cpython-311/k.o": ""})
     (finding,) = (finding for finding in made.findings if finding.id == "stale-build-folder")
     assert finding.action.argv == ("rm", "-r", f"{tmp_path}/build")
+
+
+@pytest.mark.parametrize(("more", "is_told"), [("", True), (' or os.getenv("FORCE_CUDA", "0") == "1"', False)])
+def test_a_build_that_asks_torch_for_an_absent_gpu_is_sent_to_install(plan, more, is_told):
+    host = hosts.host([hosts.toolkit("13.0")], python=hosts.python(NEW_TORCH), driver=Driver())
+    made = plan({"setup.py": f"{TORCH}cuda = torch.cuda.is_available(){more}"}, host, gpus=["9.0"])
+    actions = [finding.action.kind for finding in made.findings if "asks torch for a GPU" in finding.message]
+    assert actions == ["install"] * is_told
+
+
+def test_the_flags_in_cudacxx_stay_unless_they_would_override_the_set(plan):
+    given = "/opt/cuda-12.8/bin/nvcc --extended-lambda -ccbin g++-5 -arch sm_37 -DA=1"
+    host = hosts.host([hosts.toolkit("12.8"), hosts.toolkit("13.0")], env={"CUDACXX": given})
+    made = plan({}, host, gpus=["9.0"])
+    assert made.toolkit.version == "12.8"
+    assert made.env["CUDACXX"] == f"{made.env['CUDA_HOME']}/bin/nvcc --extended-lambda -DA=1"

@@ -57,7 +57,7 @@ def install_packages(
     wishes = wishes_for(pixi)
     wheel_dir = _wheel_dir(install.wheel_dir)
     if wheel_dir:
-        wishlist.index_options.append(("--find-links", wheel_dir))
+        wishlist.look_in(wheel_dir)
     env = or_ours(env)
 
     folders = (wanted.text for wanted in wishlist.items if wanted.kind == "folder")
@@ -65,7 +65,7 @@ def install_packages(
     python = _writable(planned.plan.python)
     home = planned.request.home
     with spared_by_clean(home), transaction.turn(home, python.prefix, reporter) as turn:
-        installer = find_installer(python, wishlist.index_variables(dict(env)), turn.scratch)
+        installer = find_installer(python, env, turn.scratch, wishlist.index_options)
         options = replace(options, python=python.executable)
         session = Session(options, env, reporter, home, installer, wishlist, wishes, install.no_binary, wheel_dir)
         gatherer = Gatherer(session, planned, with_dependencies=not install.no_deps)

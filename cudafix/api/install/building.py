@@ -26,7 +26,7 @@ from cudafix.model.project import Project
 from cudafix.model.record import record
 from cudafix.model.request import Request
 from cudafix.project import read_project
-from cudafix.resolve.project.steering import forced_builds
+from cudafix.resolve.project.steering import forced_builds, misses_a_gpu
 from cudafix.state.home import WHEELS
 from cudafix.state.logs import new_log
 from cudafix.state.wheels import WheelKey, adjustments_for, find_wheel, keep_wheel, note_adjustments
@@ -53,7 +53,7 @@ def build(session: Session, wanted: Wanted, folder: str) -> Built:
         source = local_source(wanted.text)
     else:
         session.reporter.say(f"Fetching the source of {wanted.label}")
-        source = fetch_source(session.installer, wanted, f"{folder}/fetched")
+        source = fetch_source(session.installer, wanted, session.wishlist.constraints, f"{folder}/fetched")
     builder = _Builder(session, wanted, source, read_project(source.project), folder)
     try:
         return builder.run()
@@ -151,12 +151,13 @@ class _Builder:
         session = self.session
         session.staging.add([wheel.path])
         note_origin(session.staging.packages[wheel.name].metadata, origin_of(self.wanted, self.source, session.env))
-        if self.wanted.editable:
-            return None
-        verdict = session.verdicts(planned).get(wheel.name)
-        if failure := unfitness(wheel.name, verdict, None if wheel.compiles_when_run else self.project):
-            session.staging.drop(wheel.name)
-        return failure
+        if not self.wanted.editable:
+            verdict = session.verdicts(planned).get(wheel.name)
+            if failure := unfitness(wheel.name, verdict, None if wheel.compiles_when_run else self.project):
+                session.staging.drop(wheel.name)
+                return failure
+        session.offer(wheel.path)
+        return None
 
     def _attempt(self, planned: Planned, adjuster: Adjuster) -> str | None:
         session, plan = self.session, planned.plan
@@ -173,6 +174,7 @@ class _Builder:
             log,
             session.reporter,
             self.wanted.editable,
+            tuple(arch.sm for arch in plan.archs) if misses_a_gpu(planned.host, self.project) else (),
         )
         while True:
             try:
@@ -227,11 +229,12 @@ class _Builder:
 
     def _added_what_it_imports(self, log: str) -> bool:
         """Add a well-known package that the build imports without declaring it; False if there is none to add."""
-        absent = re.findall(r"No module named '(\w+)", read_end(log, 4096))
-        requirement = build_fact("imports").get(absent[-1]) if absent else None
+        errors = re.findall(r"No module named '(\w+)|cannot import name '(\w+)' from '(\w+)", read_end(log, 4096))
+        absent = next((module or f"{parent}.{name}" for module, name, parent in reversed(errors)), None)
+        requirement = (build_fact("imports") | build_fact("lost_names")).get(absent)
         if requirement is None or requirement in self.added:
             return False
-        self.session.reporter.say(f"It imports {absent[-1]}; trying again with {requirement}")
+        self.session.reporter.say(f"It imports {absent}; trying again with {requirement}")
         self.added.append(requirement)
         self._require([requirement])
         os.truncate(log, 0)

@@ -51,6 +51,7 @@ def finish(gatherer: Gatherer, turn: Turn, shell: str, confirm: Confirm | None) 
     try:
         with turn.swapped(swap, steps) if steps else nullcontext():
             planned = _plan_for(gatherer, session.env)
+            _refuse_to_break(gatherer.planned, planned, steps)
             script = write_script(planned.plan, shell, env=session.env) if planned.plan.ready else None
             there_already = [package.name for package in packages if package.name not in {step.name for step in steps}]
             packages = _proven(packages, _load_installed(session, planned, editable, there_already))
@@ -59,6 +60,16 @@ def finish(gatherer: Gatherer, turn: Turn, shell: str, confirm: Confirm | None) 
     except _Unproven:
         return Installation(executable, packages)
     return Installation(executable, packages, steps, script)
+
+
+def _refuse_to_break(before: Planned, after: Planned, steps: Sequence[Step]) -> None:
+    """Raise if the files show that a package which was sound, and is not part of the change, no longer is."""
+    excused = {step.name for step in steps} | {one.name for one in before.plan.packages if one.lasting_faults}
+    sound = {verdict.name for verdict in before.plan.packages} - excused
+    for verdict in after.plan.packages:
+        if verdict.name in sound and verdict.lasting_faults:
+            hint = f"To go ahead, uninstall {verdict.name} or name it in the setting packages.ignore."
+            raise CudafixError(f"nothing was installed, as afterwards {verdict.message}".rstrip("."), hint)
 
 
 def _gathered(gatherer: Gatherer) -> tuple[InstalledPackage, ...]:
@@ -158,6 +169,8 @@ def _agreed_steps(session: Session, asked: set[str], confirm: Confirm | None) ->
         for name in sorted(staged)
     )
     replaced = [step for step in steps if step.before]
+    if any(step.name == "torch" for step in replaced):
+        raise CudafixError("nothing was installed: it would replace torch", "For another torch, make another venv.")
     if condas := condas_among([installed[step.name] for step in replaced], session.python.prefix):
         hint = f"Change {condas[0].name} with conda, or install without what needs it: --no-deps"
         raise CudafixError(f"nothing was installed: it would replace {condas[0].name}, which conda installed", hint)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
@@ -13,6 +15,7 @@ from cudafix.api.packages import judge_folder
 from cudafix.api.plan import Environment, Planned
 from cudafix.inputs.options import Options
 from cudafix.inputs.wanted import Wishlist
+from cudafix.install.building.source import resolve_up_to_a_source
 from cudafix.install.building.staging import Staging
 from cudafix.install.wheels.contents import Package, packages_in
 from cudafix.install.wheels.installer import Installer, InstallerError, Release
@@ -22,7 +25,7 @@ from cudafix.model.packages import PackageVerdict
 from cudafix.model.python import Python
 from cudafix.model.reporter import Reporter
 from cudafix.model.variables import command_paths
-from cudafix.system.files import is_program
+from cudafix.system.files import is_program, make_folder, writing
 
 if TYPE_CHECKING:
     from cudafix.api.pixi_wishes import Wishes
@@ -86,18 +89,39 @@ class Session:
         package = packages.get(release.name)
         return package is None or package.version != release.version
 
-    def resolve(self, requirements: Sequence[str], *, alone: bool = False, limits: Sequence[str] = ()) -> list[Release]:
-        """The wheels that the requirements would bring, with torch and the staging folder held as they are."""
+    def offer(self, wheel: str) -> None:
+        """Let the resolver see a wheel that was built, as others may require it."""
+        with writing(self._offered):
+            make_folder(self._offered)
+            if not os.path.lexists(link := os.path.join(self._offered, os.path.basename(wheel))):
+                os.symlink(wheel, link)
+
+    @property
+    def _offered(self) -> str:
+        return f"{self.scratch}/offered"
+
+    def resolve(
+        self, requirements: Sequence[str], *, alone: bool = False, limits: Sequence[str] = (), sources: bool = False
+    ) -> list[Release]:
+        """The wheels that the requirements would bring, with torch and the staging folder held as they are.
+
+        With `sources`, the list may have a release with no wheel, and is whole only once that has been built.
+        """
         torch = self.present.get("torch")
         hold = [line for line in (*self.wishlist.constraints, *limits) if not (torch and name_in(line) == "torch")]
         hold += (
             f"{package.name}=={package.version}" for package in filter(None, (torch, *self.staging.packages.values()))
         )
-        releases = self.installer.resolve(requirements, hold, alone=alone)
+        if os.path.isdir(self._offered):
+            hold.append(f"--find-links {Path(self._offered).as_uri()}")
+        if sources:
+            releases = resolve_up_to_a_source(self.installer, requirements, hold)
+        else:
+            releases = self.installer.resolve(requirements, hold, alone=alone)
         if not alone:
             # uv would fetch again what a venv takes from its base.
             present = self.present
-            releases = [release for release in releases if self.is_new(release, present)]
+            releases = [release for release in releases if self.is_new(release, present) or not release.has_wheel]
         if self.python.torch and any(release.name == "torch" for release in releases):
             raise InstallerError(f"cannot resolve {' '.join(requirements)} without replacing torch")
         return releases

@@ -13,6 +13,7 @@ from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMiss
 from cudafix.model.project import Project
 from cudafix.model.record import record
 from cudafix.model.reporter import Reporter
+from cudafix.system.templates import template_path
 from cudafix.system.watched import run_watched
 
 _SETUP_PY = "setuptools.build_meta:__legacy__"
@@ -34,6 +35,8 @@ class Backend:
     log: str
     reporter: Reporter
     editable: bool = False
+    absent_gpus: tuple[int, ...] = ()
+    """The capabilities, as 90, of GPUs that torch is to report to the build although they are not here."""
 
     def requirements(self) -> list[str]:
         """What the backend needs beyond what the project declares."""
@@ -64,6 +67,8 @@ class Backend:
             raise BackendError from None
 
     def _run(self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
+        if self.absent_gpus:
+            cmd = [cmd[0], template_path("install/with_gpus.py"), ",".join(map(str, self.absent_gpus)), *cmd[1:]]
         if not run_watched(cmd, {**self.env, **(extra_environ or {})}, cwd or self.folder, self.log, self._follow).ok:
             raise BackendError
 

@@ -7,10 +7,12 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from email.parser import HeaderParser
 
-from cudafix.install.wheels.installer import Installer, InstallerError
+from cudafix.install.wheels.installer import Installer, InstallerError, Release
+from cudafix.model.change import name_in
 from cudafix.model.errors import InputError
 from cudafix.model.installation import Wanted
 from cudafix.model.record import record
@@ -20,10 +22,13 @@ from cudafix.system.templates import template_path
 MOST_FILES = 500_000
 # No build writes to a file of this size; it is a data set or a checkpoint.
 _LARGE = 16 << 20
-_PRODUCT = re.compile(
-    r"(^|/)(build/(temp|lib|bdist)([.-][^/]*)?|_skbuild|dist|__pycache__|\.pixi|\.eggs|\.\w+_cache"
-    r"|[^/]+\.(egg-info|o|cpython-[^/]+\.so))$"
+_SAMPLES, _SAMPLE_SIZE = 64, 16 << 10
+_PRODUCT = re.compile(r"(^|/)(__pycache__|\.pixi|\.eggs|\.\w+_cache|[^/]+\.(o|cpython-[^/]+\.so))$")
+# Only in a project's own folder: elsewhere, `dist` is a subpackage or the web page that a package serves.
+_PRODUCT_OF_A_PROJECT = re.compile(
+    r"(.*/)??(build/((temp|lib|bdist)([.-][^/]*)?|.*\.(so|a|cubin|fatbin|ptx))|_skbuild|dist)"
 )
+_BUILD_FILES = ("setup.py", "pyproject.toml")
 _NOT_SOURCE = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt")
 _REACHES_UP = re.compile(r"""["']\.\.["'/]|dirname\([\w.]*dirname\(|\.parent\.parent|\.parents\[[1-9]|pardir""")
 _TOP_OF_A_REPOSITORY = (".git", "CMakeLists.txt", "LICENSE", "LICENSE.txt")
@@ -40,7 +45,7 @@ class Source:
 def local_source(project: str) -> Source:
     """A folder of the user's, within its repository if its build reads from the folders above."""
     project = os.path.realpath(project)
-    texts = (read_or_empty(os.path.join(project, name)) for name in ("setup.py", "pyproject.toml"))
+    texts = (read_or_empty(os.path.join(project, name)) for name in _BUILD_FILES)
     if any(map(_REACHES_UP.search, texts)) and not os.path.exists(f"{project}/.git"):
         above = [os.path.normpath(project + "/.." * levels) for levels in (1, 2, 3)]
         for marker in _TOP_OF_A_REPOSITORY:
@@ -49,11 +54,10 @@ def local_source(project: str) -> Source:
     return Source(project, project)
 
 
-def fetch_source(installer: Installer, wanted: Wanted, destination: str) -> Source:
+def fetch_source(installer: Installer, wanted: Wanted, constraints: Sequence[str], destination: str) -> Source:
     """Have the installer find, download and unpack a source, by the user's settings. None of its code runs."""
-    hook = os.path.dirname(template_path("install/sitecustomize.py"))
-    hooked = replace(installer, env={**installer.env, "PYTHONPATH": hook, "CUDAFIX_SOURCE": destination})
-    flags = ("--no-deps", "--no-build-isolation", "--no-cache-dir", "--no-binary", ":all:")
+    hooked = _hooked(installer, destination)
+    flags = ("--no-deps", "--no-build-isolation", "--no-cache-dir", "--no-binary", ":all:", *hooked.held(constraints))
     project = os.path.join(destination, "project")
     try:
         hooked.run(
@@ -61,10 +65,33 @@ def fetch_source(installer: Installer, wanted: Wanted, destination: str) -> Sour
             hooked.command("install", *flags, "--target", f"{destination}-unused", wanted.text),
         )
     except InstallerError:
-        # The hook stops the installer, so it fails whether or not it got the source.
         if not os.path.isdir(project):
             raise
     return Source(os.path.join(os.path.realpath(destination), "tree"), os.path.realpath(project))
+
+
+def resolve_up_to_a_source(installer: Installer, requirements: Sequence[str], hold: Sequence[str]) -> list[Release]:
+    """What the requirements would install; or only the first sdist that the installer would have to run to tell.
+
+    To ask for wheels alone would have it go back to old releases, from before a package required that sdist.
+    """
+    destination = os.path.join(installer.scratch, "met")
+    try:
+        return replace(_hooked(installer, destination), takes_sources=True).resolve(requirements, hold)
+    except InstallerError:
+        fields = HeaderParser().parsestr(read_or_empty(f"{destination}/project/PKG-INFO"))
+        if not (fields["Name"] and fields["Version"]):
+            raise
+        return [Release(name_in(fields["Name"]), fields["Version"], has_wheel=False)]
+    finally:
+        shutil.rmtree(destination, ignore_errors=True)
+
+
+def _hooked(installer: Installer, destination: str) -> Installer:
+    """An installer that fails where it would first run a source's code, and leaves that source in `destination`."""
+    hook = os.path.dirname(template_path("install/sitecustomize.py"))
+    path = ":".join(filter(None, [hook, installer.env.get("PYTHONPATH")]))
+    return replace(installer, env={**installer.env, "PYTHONPATH": path, "CUDAFIX_SOURCE": destination})
 
 
 def copy_source(source: Source, destination: str) -> str:
@@ -93,13 +120,33 @@ def source_digest(source: Source) -> str:
     for name, entry in _entries(source.tree, with_git=False):
         content.update(os.fsencode(f"\0{name}\0"))
         if entry.is_file() and entry.stat().st_size > _LARGE:
-            content.update(str(entry.stat().st_size).encode())
+            content.update(_sampled(entry.path))
         elif entry.is_file():
             with open(entry, "rb") as file:
                 content.update(file.read())
         elif entry.is_symlink() and not os.path.realpath(entry).startswith(f"{source.tree}/") and _has_code(entry.path):
             content.update(source_digest(Source(entry.path, entry.path)).encode())
     return content.hexdigest()
+
+
+def _sampled(path: str) -> bytes:
+    """A large file's size and evenly spread pieces, which tell one checkpoint from another without reading all."""
+    size = os.path.getsize(path)
+    with open(path, "rb") as file:
+        starts = (number * (size - _SAMPLE_SIZE) // (_SAMPLES - 1) for number in range(_SAMPLES))
+        return b"%d" % size + b"".join(os.pread(file.fileno(), _SAMPLE_SIZE, start) for start in starts)
+
+
+def _is_product(tree: str, name: str) -> bool:
+    """Whether an earlier build left this file or folder."""
+    if name.endswith(".egg-info"):
+        # An sdist's own lists the data files, which setuptools may otherwise learn only from git.
+        return not os.path.exists(f"{tree}/PKG-INFO")
+    if found := _PRODUCT_OF_A_PROJECT.fullmatch(name):
+        folder = os.path.join(tree, found[1] or "")
+        if any(os.path.exists(folder + file) for file in _BUILD_FILES):
+            return True
+    return bool(_PRODUCT.search(name))
 
 
 def _has_code(folder: str) -> bool:
@@ -123,7 +170,7 @@ def _entries(tree: str, *, with_git: bool = True) -> Iterator[tuple[str, os.DirE
             raise InputError(f"{tree} has more than {MOST_FILES:,} files", "Move its data out, and leave a link.")
         for entry in entries:
             name, is_folder = os.path.join(folder, entry.name), entry.is_dir(follow_symlinks=False)
-            if _PRODUCT.search(name) or (entry.name == ".git" and not with_git):
+            if _is_product(tree, name) or (entry.name == ".git" and not with_git):
                 continue
             if is_folder and any(os.path.exists(f"{entry.path}/{marker}") for marker in _NOT_SOURCE):
                 continue

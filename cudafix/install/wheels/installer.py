@@ -8,8 +8,11 @@ import json
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib import metadata
+from typing import Any
 
 from packaging.version import Version
 
@@ -54,13 +57,14 @@ class InstallerError(CudafixError):
 
 @record
 class Release:
-    """A wheel that the resolver chose."""
+    """What the resolver chose of one package."""
 
     name: str
     version: str
     size: int | None = None
     file: str | None = None
     """The wheel itself, if it comes from no index."""
+    has_wheel: bool = True
 
     @property
     def pin(self) -> str:
@@ -78,6 +82,10 @@ class Installer:
     """The folders of packages that a change may touch; the one that it installs in first."""
     env: Mapping[str, str]
     scratch: str
+    index_options: tuple[str, ...] = ()
+    """Lines of a requirements file, which add to the user's settings."""
+    takes_sources: bool = False
+    """`resolve` may choose an sdist, whose code the installer then runs to read its metadata."""
 
     def command(self, verb: str, *arguments: str) -> list[str]:
         """The command line for `pip VERB` or `uv pip VERB` on the served Python."""
@@ -101,11 +109,17 @@ class Installer:
             raise InstallerError(f"cannot {doing}: {result.failure or _complaint(result)}")
         return result
 
-    def _resolving(self, requirements: Sequence[str], hold: Sequence[str]) -> list[str]:
-        """The arguments of a dry run. Only wheels count, as reading an sdist's metadata runs its code."""
-        constraints = os.path.join(self.scratch, "hold.txt")
-        write_atomically(constraints, "".join(f"{line}\n" for line in hold))
-        return ["--dry-run", "--only-binary", ":all:", "--constraint", constraints, *requirements]
+    def held(self, hold: Sequence[str] = ()) -> list[str]:
+        """The arguments that give a command these constraints and the index options."""
+        # An address may hold a password, so it goes in a file that only the user can read.
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".txt", dir=self.scratch, delete=False) as file:
+            file.writelines(f"{line}\n" for line in (*self.index_options, *hold))
+        return ["--constraint", file.name]
+
+    def _resolving(self, requirements: Sequence[str], hold: Sequence[str], *for_sources: str) -> list[str]:
+        """The arguments of a dry run. `for_sources` are this installer's own, for one that may choose an sdist."""
+        kinds = ("--no-build-isolation", *for_sources) if self.takes_sources else ("--only-binary", ":all:")
+        return ["--dry-run", *kinds, *self.held(hold), *requirements]
 
 
 class Pip(Installer):
@@ -115,17 +129,14 @@ class Pip(Installer):
     def resolve(self, requirements: Sequence[str], hold: Sequence[str] = (), *, alone: bool = False) -> list[Release]:
         report = os.path.join(self.scratch, "report.json")
         anew = ["--no-deps", "--ignore-installed"] if alone else []
-        command = self.command("install", "--report", report, *anew, *self._resolving(requirements, hold))
-        self.run(f"resolve {' '.join(requirements)}", command)
-        chosen = json.loads(read_or_empty(report, 256 << 20))["install"]
-        sizes = child.parallel(lambda row: _size_at(row["download_info"]["url"]), chosen)
-        named = (row["metadata"] for row in chosen)
-        return [Release(name_in(row["name"]), row["version"], size) for row, size in zip(named, sizes, strict=True)]
+        resolving = self._resolving(requirements, hold, "--prefer-binary")
+        self.run(f"resolve {' '.join(requirements)}", self.command("install", "--report", report, *anew, *resolving))
+        return child.parallel(_reported, json.loads(read_or_empty(report, 256 << 20))["install"])
 
     def unpack(self, wheels: Sequence[str], root: str, *, fresh: bool = False) -> None:
         # pip's cache holds only archives, so what it unpacks is always fresh.
         flags = ("--no-deps", "--ignore-installed", "--no-compile", "--only-binary", ":all:", "--root", root)
-        self.run("fetch the packages", self.command("install", *flags, *wheels))
+        self.run("fetch the packages", self.command("install", *flags, *self.held(), *wheels))
 
 
 class Uv(Installer):
@@ -134,7 +145,7 @@ class Uv(Installer):
 
     def resolve(self, requirements: Sequence[str], hold: Sequence[str] = (), *, alone: bool = False) -> list[Release]:
         anew = ["--no-deps", "--reinstall"] if alone else []
-        command = self.command("install", *anew, *self._resolving(requirements, hold))
+        command = self.command("install", *anew, *self._resolving(requirements, hold, "--no-cache"))
         # Even a dry run makes this file, and leaves it.
         lock = os.path.join(self.python.prefix, ".lock")
         was_there = os.path.lexists(lock)
@@ -146,30 +157,31 @@ class Uv(Installer):
                     os.unlink(lock)
         # Only recent releases can give this list as JSON.
         chosen = [Release(*pair) for pair in re.findall(r"(?m)^ [+~] ([\w.-]+)==(\S+)", result.stderr)]
-        sizes = self._sizes(chosen)
-        return [Release(release.name, release.version, sizes.get(release.name)) for release in chosen]
+        locked = self._locked(chosen, hold) if chosen else {}
+        return [_with_files(release, locked[release.name]) if release.name in locked else release for release in chosen]
 
-    def _sizes(self, releases: Sequence[Release]) -> dict[str, int | None]:
-        """The sizes of the wheels, by name, from a lock of just these releases."""
+    def _locked(self, releases: Sequence[Release], hold: Sequence[str]) -> dict[str, Any]:
+        """The rows of a lock of just these releases, by name. An old uv gives none."""
         import tomlkit
 
         pins = os.path.join(self.scratch, "pins.txt")
         write_atomically(pins, "".join(f"{release.pin}\n" for release in releases))
         with contextlib.suppress(InstallerError):
-            lock = self.run("lock", self.command("compile", "--no-deps", "--format", "pylock.toml", pins))
-            rows = tomlkit.parse(lock.stdout).unwrap().get("packages", ())
-            wheels = {row["name"]: row["wheels"][0] for row in rows if row.get("wheels")}
-            return {name: wheel.get("size") or _size_at(wheel.get("url", "")) for name, wheel in wheels.items()}
+            flags = ("--no-deps", "--format", "pylock.toml", *self.held(hold))
+            lock = self.run("lock", self.command("compile", *flags, pins))
+            return {row["name"]: row for row in tomlkit.parse(lock.stdout).unwrap().get("packages", ())}
         return {}
 
     def unpack(self, wheels: Sequence[str], root: str, *, fresh: bool = False) -> None:
         flags = ["--no-deps", "--only-binary", ":all:", "--prefix", root + self.python.prefix]
         if fresh:
             flags.append("--no-cache")
-        self.run("fetch the packages", self.command("install", *flags, *wheels))
+        self.run("fetch the packages", self.command("install", *flags, *self.held(), *wheels))
 
 
-def find_installer(python: Python, env: Mapping[str, str], scratch: str) -> Installer:
+def find_installer(
+    python: Python, env: Mapping[str, str], scratch: str, index_options: Sequence[str] = ()
+) -> Installer:
     """The installer for the served Python: its own pip or uv, else a pip that can stand in."""
     reply = ask_python(python.executable, _QUESTION, env)
     if reply.answer is None:
@@ -178,16 +190,17 @@ def find_installer(python: Python, env: Mapping[str, str], scratch: str) -> Inst
     make_folder(f"{scratch}/tmp")
     env = {name: value for name, value in env.items() if name not in _NOT_INHERITED}
     env |= _PIP_SETTINGS | {"TMPDIR": f"{scratch}/tmp", "PYTHONDONTWRITEBYTECODE": "1"}
+    common = (python, sites, env, scratch, tuple(index_options))
     uv = next(filter(is_program, command_paths("uv", env)), None)
     # uv's --prefix lays files out as in a venv, which Debian's own Python does not.
     if uv and python.installer == "uv" and sites[0].endswith("/site-packages"):
-        return Uv((uv,), python, sites, env, scratch)
+        return Uv((uv,), *common)
     if own := reply.answer["pip"]:
-        pip = Pip((python.executable, "-m", "pip"), python, sites, env, scratch)
+        pip = Pip((python.executable, "-m", "pip"), *common)
         return pip if version(own) >= version(_OLDEST_PIP) else _with_newer_pip(pip)
     with contextlib.suppress(metadata.PackageNotFoundError):
         if version(metadata.version("pip")) >= version(_OLDEST_PIP):
-            return Pip((sys.executable, "-m", "pip", "--python", python.executable), python, sites, env, scratch)
+            return Pip((sys.executable, "-m", "pip", "--python", python.executable), *common)
     hint = f"Put uv on PATH, or run: {python.executable} -m ensurepip"
     raise CudafixError(f"{python.executable} has no pip, and there is no uv", hint)
 
@@ -196,9 +209,22 @@ def _with_newer_pip(old: Pip) -> Pip:
     """A pip that the old one fetches from the user's index. It runs from its wheel, and is not installed."""
     folder = os.path.join(old.scratch, "pip")
     flags = ("--no-deps", "--only-binary", ":all:", "--dest", folder)
-    old.run(f"fetch pip {_OLDEST_PIP} or newer", old.command("download", *flags, f"pip>={_OLDEST_PIP}"))
+    old.run(f"fetch pip {_OLDEST_PIP} or newer", old.command("download", *flags, *old.held(), f"pip>={_OLDEST_PIP}"))
     (wheel,) = glob.glob(f"{glob.escape(folder)}/pip-*.whl")
-    return Pip((old.python.executable, f"{wheel}/pip"), old.python, old.sites, old.env, old.scratch)
+    return replace(old, program=(old.python.executable, f"{wheel}/pip"))
+
+
+def _reported(row: Mapping[str, Any]) -> Release:
+    """A release of pip's report."""
+    named, url = row["metadata"], row["download_info"]["url"]
+    return Release(name_in(named["name"]), named["version"], _size_at(url), has_wheel=".whl" in url)
+
+
+def _with_files(release: Release, row: Mapping[str, Any]) -> Release:
+    """The release with what its row in a lock says of its files."""
+    if wheels := row.get("wheels"):
+        return replace(release, size=wheels[0].get("size") or _size_at(wheels[0].get("url", "")))
+    return replace(release, has_wheel="sdist" not in row)
 
 
 def _size_at(url: str) -> int | None:

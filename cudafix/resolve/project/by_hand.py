@@ -25,6 +25,7 @@ def adjustments_of(context: Context, plan: Plan, cure: Cure) -> tuple[Adjustment
     return (
         *_of_flags(context, project, plan, toolkit, compiler),
         *_of_variables(context, project, plan),
+        *_of_the_gpu(context, project, plan),
         *_of_parts(cure, toolkit, compiler),
     )
 
@@ -52,6 +53,13 @@ def _of_variables(context: Context, project: Project, plan: Plan) -> Iterator[Ad
         *steering.cmake_arguments(context, project, plan.archs),
     ):
         yield Adjustment(f"{edit.name}, as {edit.why}", f"export {_set(edit.name, edit.value or '')}")
+
+
+def _of_the_gpu(context: Context, project: Project, plan: Plan) -> Iterator[Adjustment]:
+    if context.request.adjustments.for_install and steering.misses_a_gpu(context.host, project) and plan.archs:
+        sm, where = plan.archs[0].sm, project.asks_for_gpu or ""
+        edits = f"s/torch.cuda.is_available()/True/g; s/torch.cuda.get_device_capability([^)]*)/{divmod(sm, 10)}/g"
+        yield Adjustment(f"the target's GPU as torch's answer to {where}", shlex.join(["sed", "-i", edits, where]))
 
 
 def _of_parts(cure: Cure, toolkit: Toolkit, compiler: Compiler) -> Iterator[Adjustment]:

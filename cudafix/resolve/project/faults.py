@@ -75,6 +75,10 @@ def _steering(context: Context, project: Project, selection: Selection) -> Itera
     for listed in steering.arch_lists(context, project, selection.archs):
         if not sees_a_gpu:
             yield fault("no-gpu-at-build-time", f"{listed.name} is not set, and {listed.why}.", "warning")
+    if steering.misses_a_gpu(context.host, project) and not context.request.adjustments.for_install:
+        message = f"{project.asks_for_gpu} asks torch for a GPU, and may fail or build for the CPU alone without one."
+        answered = Fix.command("install", "cudafix", "install", project.root, drops=("--project",))
+        yield Finding.of("no-gpu-at-build-time", "warning", message, answered)
     if any(context.env.get(edit.name) != edit.value for edit in steering.no_isolation(context, project)):
         message = "The build imports torch, and pip and uv would run it apart from the installed one."
         yield fault("pip-build-isolation", message, "warning")

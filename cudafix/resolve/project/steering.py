@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from cudafix.data.builds import role_of
 from cudafix.model.arch import Arch
 from cudafix.model.environment import Assign
+from cudafix.model.host import Host
 from cudafix.model.project import BuildVariable, Project
 from cudafix.resolve.context import Context
 
@@ -53,6 +54,13 @@ def arch_lists(context: Context, project: Project, archs: Sequence[Arch]) -> Ite
 
 def takes_archs(project: Project) -> bool:
     return any(role_of(variable.name) == "archs" for variable in project.variables)
+
+
+def misses_a_gpu(host: Host, project: Project) -> bool:
+    """Whether the build asks torch for a GPU that this machine lacks, and has no variable to be told instead."""
+    is_steered = any(role_of(variable.name) in ("switch", "archs") for variable in project.variables)
+    asks = project.asks_for_gpu and project.compiles_cuda and project.builds_with_torch
+    return bool(asks) and not is_steered and host.driver.state != "ok"
 
 
 def no_isolation(context: Context, project: Project) -> Iterator[Assign]:

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from support.projects import Builder, write_files
-from support.wheelhouse import snapshot
+from support.wheelhouse import House, snapshot
 
 pytestmark = pytest.mark.full
 
@@ -115,3 +115,19 @@ def test_the_projects_own_venv_is_served_when_none_is_active(cli, tmp_path):
     project = plain(tmp_path / "p")
     own = Builder(cli, "uv", "p/.venv")
     assert own.cli.with_env(VIRTUAL_ENV=None).json("install", project)["python"] == own.venv.python
+
+
+def test_an_sdist_that_a_wheel_requires_is_built_and_no_older_wheel_is_taken(either, tmp_path):
+    either.house.add("top", "1.0", {"top.py": ""})
+    either.house.add("top", "2.0", {"top.py": "import under"}, ["under==1.*"])
+    described = {"PKG-INFO": "Metadata-Version: 1.1\nName: under\nVersion: 1.0\n"}
+    either.cli.execute("tar", "czf", "house/under-1.0.tar.gz", plain(tmp_path / "under-1.0", "under", **described).name)
+    assert changes(either.install("top")) == {"top": (None, "2.0"), "under": (None, "1.0")}
+
+
+def test_a_files_index_options_add_to_the_users_own(either, tmp_path):
+    either.house.add("own", "1.0", {"own.py": ""})
+    House(tmp_path / "more wheels").add("listed", "1.0", {"listed.py": ""}, ["own"])
+    files = {"r.txt": "-f 'more wheels'\nlisted", "pip.conf": f"[global]\nfind-links = {either.house.folder}"}
+    either.cli = either.cli.with_env(PIP_FIND_LINKS=None, PIP_CONFIG_FILE=write_files(tmp_path, files) / "pip.conf")
+    assert list(changes(either.install("-r", "r.txt", "--wheel-dir", "kept wheels"))) == ["listed", "own"]
