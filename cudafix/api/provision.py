@@ -24,7 +24,7 @@ from cudafix.model.recipe import COMPAT_PACKAGE, Recipe
 from cudafix.model.record import record
 from cudafix.model.reporter import Reporter
 from cudafix.model.versions import release
-from cudafix.resolve.consumer import Consumer
+from cudafix.resolve.consumer import NOT_IN_A_FLAG
 from cudafix.resolve.installable.frameworks import unfit_build
 from cudafix.resolve.installable.recipes import recipes
 from cudafix.resolve.script.folders import unusable_character
@@ -213,7 +213,7 @@ def _workspace(planned: Planned, wishes: Wishes, recipe: Recipe) -> Workspace:
         wanted = (recipe.requirements, recipe.variables, recipe.glibc, wishes.channels)
         name = f"{kind}-{fingerprint(*wanted, length=12)}"
         folder = os.path.join(ours, name)
-    if character := unusable_character(folder, Consumer.forbidden_characters + " \t'"):
+    if character := unusable_character(folder, NOT_IN_A_FLAG):
         hint = "Give --dir a folder with a plain name."
         raise InputError(f"{folder} has {character!r} in its path, which conda's compilers cannot take", hint)
     return Workspace(home, folder)

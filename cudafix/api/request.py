@@ -58,8 +58,6 @@ def read_request(options: Options, env: Environment) -> Request:
         nodes=tuple(Node(path, read_snapshot(os.path.expanduser(path), tables)) for path in options.hosts),
         force_arch=options.force_arch,
         search=tuple(map(parse.absolute, options.search)),
-        preferred_toolkits=settings.preferred_toolkits,
-        banned_toolkits=settings.banned_toolkits,
         slurm=_slurm(options, settings),
         settings=settings,
         flags=options.as_flags(),

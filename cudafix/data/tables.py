@@ -8,13 +8,16 @@ from functools import cache
 from typing import Any
 
 from cudafix.data import load
+from cudafix.model.arch import Arch
 from cudafix.model.record import record
 from cudafix.model.settings import Settings
-from cudafix.model.versions import VersionText, major, release
+from cudafix.model.versions import VersionText, major, release, short
 
 
 @record
 class Release:
+    """One row of releases.json."""
+
     cuda: VersionText
     driver: VersionText
     ptx: VersionText
@@ -24,6 +27,11 @@ class Release:
     max_standard: int
     conda_max_gcc: int | None = None
     has_toolkit: bool = True
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """The architectures that it builds for."""
+        return tuple(self.gpu_codes.split())
 
 
 @record
@@ -45,7 +53,16 @@ class Tables:
     def codes_of(self, cuda: str) -> tuple[str, ...]:
         """The architectures that a release builds for; none for a release that we do not know."""
         row = self.release_of(cuda)
-        return tuple(row.gpu_codes.split()) if row else ()
+        return row.codes if row else ()
+
+    def oldest_gpu(self, cuda: str) -> int:
+        """The lowest architecture that a release builds for; 0 for a release that we do not know."""
+        return min((Arch.parse(code).sm for code in self.codes_of(cuda)), default=0)
+
+    @property
+    def newest_toolkits(self) -> list[Release]:
+        """The releases that have a toolkit, newest first."""
+        return [row for row in reversed(self.releases) if row.has_toolkit]
 
     def is_newer_than_data(self, cuda: str) -> bool:
         return release(cuda) > release(self.releases[-1].cuda)
@@ -70,7 +87,7 @@ class Tables:
     def ptx_label(self, cuda: str) -> str:
         """`PTX 8.7`, or `CUDA 14.0's PTX` for a release that we do not know."""
         row = self.release_of(cuda)
-        return f"PTX {row.ptx}" if row else "CUDA {}.{}'s PTX".format(*release(cuda))
+        return f"PTX {row.ptx}" if row else f"CUDA {short(cuda)}'s PTX"
 
 
 @cache

@@ -108,7 +108,7 @@ class Shell:
         if needed := list(dict.fromkeys(path for path in programs if isinstance(path, str))):
             yield comment("warns if the toolkit or the compiler is gone")
             yield self._line(["needs", *needed])
-        if plan.python and (plan.ready != ["nvcc"] or _could_shadow_wheels(plan)):
+        if plan.python and (plan.needed_python or _could_shadow_wheels(plan)):
             yield comment("warns if another Python environment is active")
             yield self._line(["serves", plan.python.prefix])
 

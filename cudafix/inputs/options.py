@@ -161,7 +161,7 @@ def _gpu(text: str, tables: Tables) -> Gpu:
         if capability := tables.capability_of(text):
             return Gpu(text, capability)
         raise InputError(f"--gpu {text!r} is not a GPU that cudafix knows", hint) from None
-    known = {Arch.parse(code).sm for row in tables.releases for code in row.gpu_codes.split()}
+    known = {Arch.parse(code).sm for row in tables.releases for code in row.codes}
     if sm not in known and sm < max(known):
         raise InputError(f"--gpu {text}: no GPU has that compute capability", hint)
     return Gpu(f"sm_{sm}", Arch(sm).dotted)

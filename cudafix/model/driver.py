@@ -28,6 +28,13 @@ DriverState = Literal[
     "hidden",
     "failed",
 ]
+BROKEN_STATES = {
+    "no-driver": "it has a GPU but no libcuda",
+    "module-not-loaded": "its kernel module is not loaded",
+    "library-mismatch": "its driver's libraries and kernel module differ in version",
+    "failed": "its driver does not start",
+}
+"""The states that no script can put right, each as it is said of a machine."""
 
 
 @record

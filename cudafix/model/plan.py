@@ -129,6 +129,11 @@ class Plan:
         return [name for name, status in self.consumers.items() if status == "ready"]
 
     @property
+    def needed_python(self) -> Python | None:
+        """The served Python, unless the script is for plain nvcc alone."""
+        return self.python if self.ready != ["nvcc"] else None
+
+    @property
     def repairs(self) -> list[tuple[Change, ...]]:
         """What `apply --repair` would do: the choices of each repair that a block or an error offers, each once."""
         offered = [choices for block in self.blocks for choices in block.repairs]

@@ -75,9 +75,6 @@ class Request:
     """The folders of --search."""
     installed_prefixes: tuple[str, ...] = ()
     """Folders that cudafix installed into, taken to exist on every node."""
-    preferred_toolkits: tuple[str, ...] = ()
-    """Versions or paths, best first."""
-    banned_toolkits: tuple[str, ...] = ()
     slurm: Slurm | None = None
     """Set under --slurm or --partition, when the checks run on the nodes."""
     unprobed: dict[str, str] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from cudafix.model.record import record
 class Settings:
     search: tuple[str, ...] = ()
     preferred_toolkits: tuple[str, ...] = ()
+    """Versions or paths, best first."""
     banned_toolkits: tuple[str, ...] = ()
     use_modules: bool = True
     module_names: tuple[str, ...] = ()

@@ -11,6 +11,8 @@ from cudafix.model.record import record
 from cudafix.model.versions import VersionText, major
 
 Layout = Literal["standard", "debian", "conda", "wheel", "nvhpc"]
+BY_VARIABLE = "a variable"
+"""The `found_by` of a ptxas that only a variable leads to."""
 
 
 @record
@@ -76,6 +78,10 @@ class Ptxas:
     version: VersionText
     gpu_codes: tuple[ArchText, ...] = ()
     found_by: str = ""
+
+    @property
+    def is_tritons(self) -> bool:
+        return self.found_by == "triton"
 
 
 @record

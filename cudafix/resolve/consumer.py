@@ -12,6 +12,11 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.script.draft import Draft
 
+# nvcc runs its steps through sh in double quotes, CMake splits at `;` and PATH at `:`.
+NOT_IN_A_BUILD_PATH = '"$`\\\n;:'
+# Flags are also split at spaces, and handed to a shell unquoted.
+NOT_IN_A_FLAG = NOT_IN_A_BUILD_PATH + " \t'"
+
 
 class Consumer:
     name: str
@@ -30,8 +35,7 @@ class Consumer:
     own_variables: tuple[str, ...] = ()
     """Variables that the script sets for this consumer alone."""
     build_tool = "nvcc"
-    # nvcc runs its steps through sh in double quotes, CMake splits at `;` and PATH at `:`.
-    forbidden_characters = '"$`\\\n;:'
+    forbidden_characters = NOT_IN_A_BUILD_PATH
 
     @property
     def builds(self) -> bool:

@@ -15,7 +15,7 @@ from cudafix.model.host import Host
 from cudafix.model.libraries import LibraryCopy
 from cudafix.model.packages import Distribution, PackageVerdict
 from cudafix.model.plan import Target
-from cudafix.model.python import Python, Torch
+from cudafix.model.python import OwnParts, Python, Torch, WheelTree
 from cudafix.model.record import record
 from cudafix.model.request import Request
 from cudafix.model.toolchain import Compiler, Nvcc, Toolkit, Wrapper
@@ -60,17 +60,34 @@ class Context:
     def distributions(self) -> tuple[Distribution, ...]:
         return self.python.distributions if self.python else ()
 
+    @property
+    def package_versions(self) -> Mapping[str, str]:
+        return self.python.packages if self.python else {}
+
+    @property
+    def wheels(self) -> tuple[WheelTree, ...]:
+        return self.python.wheels if self.python else ()
+
+    @property
+    def own_parts(self) -> OwnParts:
+        return self.python.own_parts if self.python else OwnParts()
+
+    @property
+    def machines(self) -> list[Host]:
+        """This machine, then every node that the plan must also serve."""
+        return [self.host, *(node.host for node in self.request.nodes)]
+
     def package_named(self, name: str) -> Distribution | None:
         return next((package for package in self.distributions if package.name == name), None)
 
     @cached_property
     def verdicts(self) -> dict[str, PackageVerdict]:
-        """Those that `resolve.packages` has reached so far, by name."""
+        """The verdicts that `resolve.packages` has reached so far, by package."""
         return {}
 
     @cached_property
     def lendings(self) -> list[tuple[Toolkit, list[LibraryCopy]]]:
-        """Those that `rules.lending` has worked out so far, as many rules ask for them."""
+        """What `rules.lending` has found each toolkit to be lent so far, as many rules ask for it."""
         return []
 
     @cached_property
@@ -87,6 +104,7 @@ class Context:
         return {path: one for one in found for path in (one.cc, one.cxx, *one.aliases) if path}
 
     def which(self, command: str) -> str | None:
+        """The path that a shell would run for this command."""
         return next(filter(self.host.has, variables.command_paths(command, self.env)), None)
 
     def nvcc_at(self, path: str | None) -> Nvcc | None:
@@ -113,17 +131,15 @@ class Context:
         return self.which(variables.nvcc_program(value)) if value else None
 
     def compiler_path(self, value: str) -> str | None:
+        """The path of the compiler in a value of CC, whatever launcher and flags are around it."""
         return next(filter(None, map(self.which, variables.compiler_commands(value))), None)
 
     def compiler_named(self, value: str) -> Compiler | None:
         """The compiler that a value of CC runs. For MPI's wrapper, the one that its variable points it at."""
         path = self.compiler_path(value) or value
         wrapper = self.wrapper_at(path)
-        if (
-            wrapper
-            and wrapper.steered_by in variables.WRAPPER_VARIABLES
-            and (inner := self.env.get(wrapper.steered_by))
-        ):
+        steering = wrapper.steered_by if wrapper else None
+        if steering in variables.WRAPPER_VARIABLES and (inner := self.env.get(steering)):
             path = self.compiler_path(inner) or inner
         found = self._compilers.get(path)
         if found and path in found.wrappers and not (found.cc and found.cxx):

@@ -87,8 +87,3 @@ def arch_faults(context: Context, subject: str, archs: Sequence[Arch], toolkit: 
         return
     if objection := list_objection(archs, toolkit, context):
         yield fault(objection.cause, f"{subject} {objection.reason}.")
-
-
-def visible_archs(context: Context) -> list[Arch]:
-    """What a build that asks the GPU would get."""
-    return sorted({Arch(gpu.sm) for gpu in context.host.driver.gpus if gpu.visible and gpu.sm})

@@ -36,7 +36,7 @@ def verify_node(job: VerifyJob) -> Report:
     from cudafix.probe import probe
     from cudafix.verify import VerifyOptions
 
-    python = job.plan.python.executable if job.plan.python and job.plan.ready != ["nvcc"] else None
+    python = job.plan.needed_python.executable if job.plan.needed_python else None
     for path in filter(None, (job.script, python)):
         if not os.path.exists(path):
             raise CudafixError(f"the node cannot see {path}; it must be on a shared folder")

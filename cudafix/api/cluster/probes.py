@@ -9,6 +9,7 @@ from dataclasses import replace
 from cudafix.api.cluster.access import Cluster
 from cudafix.api.cluster.jobs import PROBE, PROBE_MINUTES, Job, ProbeJob, answer_of, has_answer
 from cudafix.model.cluster import NodeKind, Waiting
+from cudafix.model.driver import BROKEN_STATES
 from cudafix.model.host import Host
 from cudafix.model.reporter import Reporter
 from cudafix.scheduler.slurm.commands import Ended
@@ -18,13 +19,7 @@ from cudafix.state.nodes import NodeSnapshot
 Answer = NodeSnapshot | Waiting | str
 """A kind's snapshot, the job that will give it, or why there is none."""
 
-UNUSABLE = {
-    "no-device": "the job saw no GPU",
-    "no-driver": "it has a GPU but no libcuda",
-    "module-not-loaded": "its kernel module is not loaded",
-    "library-mismatch": "its driver's libraries and kernel module differ in version",
-    "failed": "its driver does not start",
-}
+UNUSABLE = {"no-device": "the job saw no GPU", **BROKEN_STATES}
 
 
 def probe_now(

@@ -52,8 +52,8 @@ def stamps_of_parts(plan: Plan) -> dict[str, Stamp | None]:
     paths = [plan.toolkit.nvcc] if plan.toolkit else []
     if plan.compiler:
         paths += filter(None, (plan.compiler.cc, plan.compiler.cxx))
-    if plan.python and plan.ready != ["nvcc"]:
-        paths += (os.path.join(folder, "__init__.py") for folder in plan.python.modules.values())
+    if python := plan.needed_python:
+        paths += (os.path.join(folder, "__init__.py") for folder in python.modules.values())
     return stamps_of(paths)
 
 
@@ -130,8 +130,8 @@ def _proof_for_job(options: Options, env: Mapping[str, str]) -> Proof | None:
     # Under --export=NONE the job has no environment active, and the system's Python is nobody's choice.
     is_bare = not options.python and (python is None or os.path.dirname(python) in os.defpath.split(":"))
     other = next((proof for proof in fitting if is_bare or request.consumers == ("nvcc",)), None)
-    if other and other.plan.python and other.plan.ready != ["nvcc"] and other.holds:
-        Reporter(options.progress).note(f"this is the script that was proven for {other.plan.python.executable}")
+    if other and (proven := other.plan.needed_python) and other.holds:
+        Reporter(options.progress).note(f"this is the script that was proven for {proven.executable}")
     return other
 
 

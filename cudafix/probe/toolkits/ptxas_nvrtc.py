@@ -11,7 +11,7 @@ from cudafix.data.tables import Tables
 from cudafix.model.arch import Arch
 from cudafix.model.libraries import Library, Loader
 from cudafix.model.python import Python
-from cudafix.model.toolchain import Ptxas, Toolkit
+from cudafix.model.toolchain import BY_VARIABLE, Ptxas, Toolkit
 from cudafix.model.variables import PTXAS_VARIABLES
 from cudafix.probe.libraries import RELEASE_BANNER
 from cudafix.probe.locations import matching
@@ -49,7 +49,7 @@ def with_toolkits_ptxas(loose: Sequence[Ptxas], toolkits: Sequence[Toolkit]) -> 
 def find_ptxas(python: Python | None, envs: Sequence[Mapping[str, str]], tables: Tables) -> list[Ptxas]:
     """Those in the Python's packages, and those that Triton's variables name."""
     named = (one.get(name, "") for one in envs for name in PTXAS_VARIABLES)
-    loose, env = dict.fromkeys(filter(os.path.isabs, named), "a variable") | _loose_ptxas(python), envs[0]
+    loose, env = dict.fromkeys(filter(os.path.isabs, named), BY_VARIABLE) | _loose_ptxas(python), envs[0]
 
     def describe(path: str) -> Ptxas | None:
         version, _ = tool_version(path, env)

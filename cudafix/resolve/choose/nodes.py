@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from cudafix.model.driver import BROKEN_STATES
 from cudafix.model.finding import Block, Finding, Objection, Rejection, worst_first
 from cudafix.model.fix import PINS, Fix
 from cudafix.model.host import Host
@@ -14,7 +15,6 @@ from cudafix.resolve.choose.search import best_set
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 
-_BROKEN = ("no-driver", "module-not-loaded", "library-mismatch", "failed")
 _NODE_FLAGS = ("--host", "--slurm", "--partition")
 _QUEUE_FLAGS = ("--srun-arg", "--queue-wait")
 
@@ -45,7 +45,7 @@ def _node_findings(request: Request) -> Iterator[Finding]:
             message = f"{node.name} was not probed again, so its snapshot of {node.probed} stands in: {why}."
             yield Finding.of("node-not-probed", "warning", message, Fix.by_user("Try later, with --refresh."))
         driver = node.host.driver
-        if driver.state in _BROKEN:
+        if driver.state in BROKEN_STATES:
             message = f"The driver of {node.name} did not work when its snapshot was taken ({driver.state})."
             yield Finding.of(
                 "node-driver-unusable", "warning", message, Fix.by_user("Run cudafix plan on that node for the cause.")

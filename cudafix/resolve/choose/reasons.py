@@ -58,7 +58,7 @@ def _toolkit_reason(context: Context, selection: Selection, toolkit: Toolkit) ->
         return "installed by cudafix apply"
     if toolkit.root in context.toolkits_in_use:
         return f"in use now, by {context.toolkits_in_use[toolkit.root]}"
-    if any(names_toolkit(context, name, toolkit) for name in context.request.preferred_toolkits):
+    if any(names_toolkit(context, name, toolkit) for name in context.request.settings.preferred_toolkits):
         return "preferred in the settings"
     for consumer in selection.consumers:
         if (own := consumer.own_cuda(context)) and release(own) == release(toolkit.version):

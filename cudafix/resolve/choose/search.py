@@ -89,7 +89,7 @@ class _Rank(NamedTuple):
 def _toolkit_rank(context: Context, consumers: Sequence[Consumer], toolkit: Toolkit, choice: ArchChoice) -> _Rank:
     request, cuda = context.request, context.target.cuda
     in_use = list(context.toolkits_in_use)
-    preferred = [eligibility.names_toolkit(context, name, toolkit) for name in request.preferred_toolkits]
+    preferred = [eligibility.names_toolkit(context, name, toolkit) for name in request.settings.preferred_toolkits]
     own = list(filter(None, (consumer.own_cuda(context) for consumer in consumers)))
     beyond_driver = cuda is not None and not context.tables.reads_ptx(cuda, toolkit.version)
     return _Rank(

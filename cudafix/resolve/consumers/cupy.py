@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from cudafix.data.libraries import is_cuda_library
 from cudafix.model.change import Change
@@ -18,6 +19,7 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.repair.commands import package_fix
 from cudafix.resolve.rules import pathfinder, python_parts as parts
+from cudafix.resolve.rules.served_python import not_installed, package_version, pip_install
 from cudafix.resolve.rules.toolchain import driver_shortfall
 from cudafix.resolve.script.draft import Draft
 
@@ -26,7 +28,7 @@ _FIRST_WITH_PATHFINDER, _FIRST_ON_BINDINGS = 14, "14.3"
 
 def _builds(context: Context) -> dict[str, int]:
     """The installed CuPy wheels, each with its CUDA major."""
-    found = (re.fullmatch(r"cupy-cuda(\d\d)\w", name) for name in (context.python.packages if context.python else ()))
+    found = (re.fullmatch(r"cupy-cuda(\d\d)\w", name) for name in context.package_versions)
     return {match[0]: int(match[1]) for match in found if match}
 
 
@@ -35,16 +37,20 @@ def _only_the_fitting_build(context: Context) -> Fix:
     builds = _builds(context)
     fitting = [name for name, cuda in builds.items() if not parts.major_objection(context, cuda)]
     if not fitting:
-        return parts.pip_install(context, f"cupy-cuda{major(context.target.cuda or '12')}x", in_place_of=builds)
+        return pip_install(context, f"cupy-cuda{major(context.target.cuda or '12')}x", in_place_of=builds)
     kept = max(fitting, key=builds.__getitem__)
     others = tuple(name for name in builds if name != kept)
-    return package_fix(context.python, Change(others, restore=(f"{kept}=={parts.package_version(context, kept)}",)))
+    return package_fix(context.python, Change(others, restore=(f"{kept}=={package_version(context, kept)}",)))
 
 
 def _cuda_major(context: Context) -> int | None:
-    """conda's package and a source build do not say; then the environment's nvrtc does."""
-    conda = parts.named([context.python.own_parts.conda_libraries if context.python else None], "libnvrtc")
-    return next(iter(_builds(context).values()), None) or next((major(parts.cuda_of(one)) for one in conda), None)
+    """The CUDA major that this CuPy is for: its wheel's, else that of the conda environment's nvrtc."""
+    of_nvrtcs = (major(parts.cuda_of(nvrtc)) for nvrtc in _condas_nvrtcs(context))
+    return next(chain(_builds(context).values(), of_nvrtcs), None)
+
+
+def _condas_nvrtcs(context: Context) -> Iterator[Library]:
+    return parts.named([context.own_parts.conda_libraries], "libnvrtc")
 
 
 def _is_its_major(context: Context, cuda: str) -> bool:
@@ -52,23 +58,21 @@ def _is_its_major(context: Context, cuda: str) -> bool:
 
 
 def _uses_pathfinder(context: Context) -> bool:
-    return major(parts.package_version(context, *_builds(context), "cupy") or "0") >= _FIRST_WITH_PATHFINDER
+    return major(package_version(context, *_builds(context), "cupy") or "0") >= _FIRST_WITH_PATHFINDER
 
 
 def _own_nvrtc(context: Context) -> Library | None:
     """The copy that CuPy loads whatever the script sets."""
     if _uses_pathfinder(context):
         return pathfinder.unavoidable_copy(context, "libnvrtc", _cuda_major(context))
-    conda = parts.named([context.python.own_parts.conda_libraries if context.python else None], "libnvrtc")
-    return next((nvrtc for nvrtc in conda if _is_its_major(context, parts.cuda_of(nvrtc))), None)
+    return next((nvrtc for nvrtc in _condas_nvrtcs(context) if _is_its_major(context, parts.cuda_of(nvrtc))), None)
 
 
 def _has_own_headers(context: Context) -> bool:
-    wheels = context.python.wheels if context.python else ()
     own = _own_nvrtc(context)
     # It takes the headers that go with the nvrtc that it loads.
     cuda = major(parts.cuda_of(own)) if own else _cuda_major(context)
-    in_wheels = any(cuda in tree.cuda_majors and "cuda_fp16.h" in tree.include.names for tree in wheels)
+    in_wheels = any(cuda in tree.cuda_majors and "cuda_fp16.h" in tree.include.names for tree in context.wheels)
     return in_wheels or (not _builds(context) and own is not None)
 
 
@@ -77,12 +81,14 @@ def _objection(context: Context, nvrtc: Library) -> Objection | None:
 
 
 def _loaded(context: Context) -> Library | None:
+    """The nvrtc that CuPy loads in the environment as it stands."""
     names = (one.name for one in context.host.nvrtc if _is_its_major(context, parts.cuda_of(one)))
     found = (context.host.loader.find(name, context.env) for name in names)
     return _own_nvrtc(context) or next(filter(None, found), None)
 
 
 def _choose(context: Context, toolkit: Toolkit | None) -> tuple[Library, str] | None:
+    """The nvrtc that CuPy is to load, and why; None if none fits."""
     if own := _own_nvrtc(context):
         return None if _objection(context, own) else (own, "CuPy loads it whatever the variables say")
     newest_first = sorted(context.host.nvrtc, key=lambda one: (version(parts.cuda_of(one)), one.path), reverse=True)
@@ -105,7 +111,7 @@ class Cupy(Consumer):
     def obstacles(self, context: Context) -> Iterator[Block]:
         builds, cuda = _builds(context), _cuda_major(context)
         if not self.is_installed(context):
-            yield parts.not_installed(context, self.name)
+            yield not_installed(context, self.name)
         elif len(builds) > 1:
             fix = _only_the_fitting_build(context)
             yield Block.of("mixed-cuda-major-wheels", f"{' and '.join(builds)} have overwritten each other", fix)
@@ -131,11 +137,12 @@ class Cupy(Consumer):
         chosen = _choose(context, selection.toolkit)
         if chosen is None or _own_nvrtc(context):
             return
-        if chosen[0] != context.host.loader.from_system(chosen[0].name) or _loaded(context) != chosen[0]:
-            draft.runtime |= parts.with_builtins(context, chosen[0])
+        nvrtc, _ = chosen
+        if nvrtc != context.host.loader.from_system(nvrtc.name) or nvrtc != _loaded(context):
+            draft.runtime |= parts.with_builtins(context, nvrtc)
         # Before CuPy 14 the wheels' math libraries are found only through the loader.
-        for tree in context.python.wheels if context.python else ():
-            for name in filter(is_cuda_library, tree.lib.sonames) if _cuda_major(context) in tree.cuda_majors else ():
+        for tree in (tree for tree in context.wheels if _cuda_major(context) in tree.cuda_majors):
+            for name in filter(is_cuda_library, tree.lib.sonames):
                 if context.host.loader.find(name, context.env) is None:
                     draft.runtime.setdefault(name, f"{tree.lib.path}/{name}")
 
@@ -150,8 +157,9 @@ class Cupy(Consumer):
             yield fault(against.cause, f"CuPy loads {loaded.path}, which {against.reason}.")
         else:
             yield from pathfinder.surprises(context, "CuPy", _cuda_major(context), [loaded])
-        for against in self.toolkit_objections(context, toolkit) if toolkit and "CUDA_PATH" in context.env else ():
-            yield fault(against.cause, f"CUDA_PATH names a toolkit that {against.reason}.")
+        if toolkit and "CUDA_PATH" in context.env:
+            for against in self.toolkit_objections(context, toolkit):
+                yield fault(against.cause, f"CUDA_PATH names a toolkit that {against.reason}.")
 
 
 class _CupyOnToolkit(Cupy):
@@ -160,34 +168,32 @@ class _CupyOnToolkit(Cupy):
 
 def _other_majors_bindings(context: Context) -> str | None:
     """The version of cuda-bindings, if CuPy's wheel was compiled against those of another major."""
-    installed, bindings = (parts.package_version(context, *names) for names in (_builds(context), ["cuda-bindings"]))
+    installed = package_version(context, *_builds(context))
+    bindings = package_version(context, "cuda-bindings")
     is_compiled_against = installed and release(installed) >= release(_FIRST_ON_BINDINGS)
     return bindings if is_compiled_against and bindings and not _is_its_major(context, bindings) else None
 
 
 def _older_cupy(context: Context) -> Fix:
-    older = parts.pip_install(context, *(f"{name}<{_FIRST_WITH_PATHFINDER}" for name in _builds(context)))
+    older = pip_install(context, *(f"{name}<{_FIRST_WITH_PATHFINDER}" for name in _builds(context)))
     return older.noting("that CuPy loads only libraries of its own major")
 
 
 def _no_nvrtc(context: Context) -> Block:
+    """The block for when no nvrtc fits, or the one that outranks all others does not."""
     own = _own_nvrtc(context)
     against = own and _objection(context, own)
-    rows = (row for row in reversed(context.tables.releases) if row.has_toolkit and _is_its_major(context, row.cuda))
-    cuda = next(
-        (row.cuda for row in rows if not parts.cubin_objection(context, row.cuda, context.tables.codes_of(row.cuda))),
-        None,
-    )
+    rows = (row for row in context.tables.newest_toolkits if _is_its_major(context, row.cuda))
+    cuda = next((row.cuda for row in rows if not parts.cubin_objection(context, row.cuda, row.codes)), None)
     fix = whole_environment("cupy")
     if cuda and _builds(context):
-        fix = parts.pip_install(
+        fix = pip_install(
             context, *(f"{parts.wheel_name(one, cuda)}=={cuda}.*" for one in ("cuda-nvrtc", "cuda-runtime"))
         )
     if own and against:
-        is_wheel = own.folder in (folder.path for folder in parts.wheel_folders(context))
         if pathfinder.is_from_other_conda(context, own):
             fix = pathfinder.LEAVE_CONDA.or_else(", or ", fix)
-        elif is_wheel and not _is_its_major(context, parts.cuda_of(own)):
+        elif parts.is_in_a_wheel(context, own) and not _is_its_major(context, parts.cuda_of(own)):
             # Another package, most often torch, needs that wheel, and one of the right major would not outrank it.
             fix = _older_cupy(context) if _builds(context) else fix
         proof = (f"{own.path}   {short(parts.cuda_of(own))}: {against.reason}",)

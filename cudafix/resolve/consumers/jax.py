@@ -18,6 +18,7 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import python_parts as parts
 from cudafix.resolve.rules.library_path import loader_findings
+from cudafix.resolve.rules.served_python import not_installed, package_version, pip_install
 from cudafix.resolve.script.draft import Draft
 
 # XLA passes over anything older.
@@ -25,7 +26,8 @@ _OLDEST_PTXAS = "11.8"
 
 
 def _majors(context: Context) -> list[int]:
-    packages = context.python.packages if context.python else {}
+    """The CUDA majors that JAX has a plugin for. An old jaxlib names its own in its version."""
+    packages = context.package_versions
     names = [*packages, f"jax-{packages.get('jaxlib', '').partition('+')[2]}"]
     return sorted({int(match[1]) for match in (re.match(r"jax-cuda(\d\d)", name) for name in names) if match})
 
@@ -37,20 +39,13 @@ def _objection(context: Context, cuda: str, codes: tuple[str, ...]) -> Objection
 
 
 def _wheel_ptxas(context: Context) -> Ptxas | None:
-    """The one that JAX takes unless CUDA_ROOT says otherwise: CUDA 13's folder first."""
-    python = context.python
-    found = sorted(
-        (one for one in context.host.ptxas if python and one.path in _wheel_paths(context)), key=lambda one: one.path
-    )
-    return found[0] if found else None
-
-
-def _wheel_paths(context: Context) -> set[str]:
-    return {folder.path.removesuffix("/lib") + "/bin/ptxas" for folder in parts.wheel_folders(context)}
+    """The wheel's ptxas that JAX takes unless CUDA_ROOT names another. CUDA 13's folder sorts first."""
+    paths = {tree.lib.path.removesuffix("/lib") + "/bin/ptxas" for tree in context.wheels}
+    return min((one for one in context.host.ptxas if one.path in paths), key=lambda one: one.path, default=None)
 
 
 def _has_library_wheels(context: Context) -> bool:
-    conda = context.python.own_parts.conda_libraries if context.python else None
+    conda = context.own_parts.conda_libraries
     found = parts.named([*parts.wheel_folders(context), conda], "libcublas")
     return any(major(parts.cuda_of(library)) in _majors(context) for library in found)
 
@@ -72,7 +67,7 @@ class Jax(Consumer):
     def obstacles(self, context: Context) -> Iterator[Block]:
         majors = _majors(context)
         if not self.is_installed(context):
-            yield parts.not_installed(context, self.name)
+            yield not_installed(context, self.name)
         elif why := self.cpu_only(context):
             fix = Fix.by_user("unset JAX_PLATFORMS") if majors else _install(context)
             yield Block.of("cpu-only-framework", f"JAX would run on the CPU: {why}", fix)
@@ -84,7 +79,7 @@ class Jax(Consumer):
             )
         elif majors and (lacking := jax_libraries.incurable(context, majors[0])):
             headline = "JAX would run on the CPU, as a library that it loads is absent or too old"
-            fix = parts.pip_install(context, _with_its_libraries(context, majors[0]))
+            fix = pip_install(context, _with_its_libraries(context, majors[0]))
             yield Block.of("cuda-library-not-found", headline, fix, tuple(lacking.values()))
 
     def toolkit_objections(self, context: Context, toolkit: Toolkit) -> Iterator[Objection]:
@@ -132,7 +127,7 @@ class _JaxOnWheels(Jax):
 
 def _with_its_libraries(context: Context, cuda: int) -> str:
     """The requirement that adds NVIDIA's wheels, and leaves JAX at its release."""
-    installed = parts.package_version(context, "jax")
+    installed = package_version(context, "jax")
     return f"jax[cuda{cuda}]" + (f"=={installed}" if installed else "")
 
 
@@ -142,4 +137,4 @@ def _install(context: Context) -> Fix:
     if cuda is None:
         return Fix.by_user("a newer driver is needed for any current JAX")
     plugins = [f"jax-cuda{old}-{part}" for old in _majors(context) for part in ("plugin", "pjrt")]
-    return parts.pip_install(context, f"jax[cuda{cuda}]", in_place_of=plugins)
+    return pip_install(context, f"jax[cuda{cuda}]", in_place_of=plugins)

@@ -16,7 +16,7 @@ _LOWEST = {"cudart": "12.1", "cublas": "12.1", "cusparse": "12.1"}
 
 def _lowest(context: Context, name: str) -> str:
     """XLA refuses a cuDNN older than the one that it was built with, which its wheel requires."""
-    built_with = context.python.own_parts.jax_cudnn if context.python and name == "cudnn" else None
+    built_with = context.own_parts.jax_cudnn if name == "cudnn" else None
     return built_with or _LOWEST.get(name, "0")
 
 
@@ -31,10 +31,8 @@ def _is_too_old(context: Context, name: str, library: Library) -> bool:
 
 def _own(context: Context, name: str, cuda: int) -> Library | None:
     """The copy in JAX's own environment, which its RPATH puts ahead of LD_LIBRARY_PATH."""
-    if context.python is None:
-        return None
-    folders = [tree.lib for tree in context.python.wheels if cuda in (tree.cuda_majors or (cuda,))]
-    folders += filter(None, [context.python.own_parts.conda_libraries])
+    folders = [tree.lib for tree in context.wheels if cuda in (tree.cuda_majors or (cuda,))]
+    folders += filter(None, [context.own_parts.conda_libraries])
     return next(filter(None, (first_library(folders, soname) for soname in _sonames(context, name, cuda))), None)
 
 

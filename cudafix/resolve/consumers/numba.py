@@ -22,6 +22,7 @@ from cudafix.resolve.consumers.numba_parts import (
     USES_PATHFINDER,
     bindings_major,
     bindings_version,
+    has_numba_cuda,
     is_since,
     library_in_use,
     nvvm_objection,
@@ -33,6 +34,7 @@ from cudafix.resolve.consumers.numba_parts import (
 from cudafix.resolve.context import Context, libcuda_everywhere
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import pathfinder, python_parts as parts
+from cudafix.resolve.rules.served_python import not_installed, pip_install
 from cudafix.resolve.script.draft import Draft
 
 
@@ -48,13 +50,13 @@ class Numba(Consumer):
         if context.env.get("NUMBA_CUDA_DRIVER") == "0" or _is_disabled(context):
             return "its CUDA target is switched off by a variable"
         # Most people have Numba for its CPU compiler, brought in by another package.
-        if not (is_since(context, "0") or own_nvvm(context) or any(one.libnvvm for one in context.host.toolkits)):
+        if not (has_numba_cuda(context) or own_nvvm(context) or any(one.libnvvm for one in context.host.toolkits)):
             return "no nvvm is installed for its built-in CUDA target"
         return None
 
     def obstacles(self, context: Context) -> Iterator[Block]:
         if not self.is_installed(context):
-            yield parts.not_installed(context, self.name)
+            yield not_installed(context, self.name)
             return
         if _is_disabled(context):
             headline = "NUMBA_DISABLE_CUDA switches Numba's CUDA target off"
@@ -62,7 +64,7 @@ class Numba(Consumer):
         bindings = bindings_version(context)
         if bindings and (against := parts.major_objection(context, major(bindings))):
             cuda = parts.newest_fitting_major(context)
-            fix = parts.pip_install(context, f"numba-cuda[cu{cuda}]" if cuda else f"numba-cuda<{CUDA_13}")
+            fix = pip_install(context, f"numba-cuda[cu{cuda}]" if cuda else f"numba-cuda<{CUDA_13}")
             yield Block.of(against.cause, f"numba-cuda runs on cuda-bindings {bindings}, which {against.reason}", fix)
         nvvm = own_nvvm(context)
         if nvvm and nvvm.version and (against := nvvm_objection(context, nvvm.version, None)):
@@ -75,7 +77,7 @@ class Numba(Consumer):
                 headline = f"the {name} that numba-cuda loads outranks every variable, and does not fit"
                 proof = (f"{library.path}   {short(its_cuda)}: {against.reason}",)
                 yield Block.of(against.cause, headline, _way_round(context, name, library), proof)
-        if not is_since(context, "0"):
+        if not has_numba_cuda(context):
             yield from numba_driver.crash_obstacle(context)
 
     def toolkit_objections(self, context: Context, toolkit: Toolkit) -> Iterator[Objection]:
@@ -92,10 +94,7 @@ class Numba(Consumer):
     def view_reason(self, context: Context, toolkit: Toolkit) -> str | None:
         if self.needs_toolkit and toolkit.libnvvm and not _is_where_numba_looks(context, toolkit):
             return "it puts libnvvm where Numba looks"
-        nvrtc = library_in_use(context, toolkit, "libnvrtc")
-        is_borrowed = (
-            nvrtc and not own_library(context, "libnvrtc") and not any(parts.named(toolkit.libraries, "libnvrtc"))
-        )
+        is_borrowed = library_in_use(context, toolkit, "libnvrtc") and not _has_nvrtc(context, toolkit)
         return "it adds the wheels' nvrtc for Numba" if is_borrowed else None
 
     def picks(self, context: Context, selection: Selection) -> Iterator[Pick]:
@@ -112,7 +111,7 @@ class Numba(Consumer):
             draft.assign("the real driver, by a name that survives its upgrade", NUMBA_CUDA_DRIVER=libcuda)
         else:
             draft.assign("the target's driver is not here, so Numba is left to find it", NUMBA_CUDA_DRIVER=None)
-        if not is_since(context, "0") and numba_driver.would_crash(context):
+        if not has_numba_cuda(context) and numba_driver.would_crash(context):
             draft.assign("this Numba's own binding crashes on driver 580 and later", **{numba_driver.USE_BINDING: "1"})
         if draft.cuda_home:
             draft.assign("Numba would look in /usr/local/cuda", NUMBA_CUDA_INCLUDE_PATH=f"{draft.cuda_home}/include")
@@ -127,7 +126,7 @@ class Numba(Consumer):
 
     def diagnose(self, context: Context) -> Iterator[Finding]:
         yield from numba_driver.faults(
-            context, is_built_in=not is_since(context, "0"), reads_path=not is_since(context, IGNORES_DRIVER)
+            context, is_built_in=not has_numba_cuda(context), reads_path=not is_since(context, IGNORES_DRIVER)
         )
         if is_since(context, IGNORES_DRIVER):
             copies = filter(None, [own_nvvm(context), *own_compilers(context).values()])
@@ -145,20 +144,26 @@ class Numba(Consumer):
         else:
             for against in self.toolkit_objections(context, toolkit):
                 yield fault(against.cause, f"Numba uses CUDA {short(toolkit.version)}, which {against.reason}.")
-            if not (
-                is_since(context, CUDA_13)
-                or own_library(context, "libnvrtc")
-                or any(parts.named(toolkit.libraries, "libnvrtc"))
-            ):
-                message = f"CUDA {short(toolkit.version)} has no libnvrtc, which Numba needs for float16 and .cu files."
-                wheel = f"{parts.wheel_name('cuda-nvrtc', toolkit.version)}=={short(toolkit.version)}.*"
-                lent = library_in_use(context, toolkit, "libnvrtc")
-                found = fault("nvrtc-not-found", message, "warning")
-                yield found if lent else found.with_fix(parts.pip_install(context, wheel))
+            yield from _lacking_nvrtc(context, toolkit)
 
 
 class _SelfSufficientNumba(Numba):
     needs_toolkit = False
+
+
+def _has_nvrtc(context: Context, toolkit: Toolkit) -> bool:
+    """Whether Numba finds an nvrtc with this toolkit as it lies."""
+    return bool(own_library(context, "libnvrtc")) or any(parts.named(toolkit.libraries, "libnvrtc"))
+
+
+def _lacking_nvrtc(context: Context, toolkit: Toolkit) -> Iterator[Finding]:
+    """The warning for a Numba that works without nvrtc, but not in full."""
+    if is_since(context, CUDA_13) or _has_nvrtc(context, toolkit):
+        return
+    message = f"CUDA {short(toolkit.version)} has no libnvrtc, which Numba needs for float16 and .cu files."
+    wheel = f"{parts.wheel_name('cuda-nvrtc', toolkit.version)}=={short(toolkit.version)}.*"
+    found = fault("nvrtc-not-found", message, "warning")
+    yield found if library_in_use(context, toolkit, "libnvrtc") else found.with_fix(pip_install(context, wheel))
 
 
 def _is_disabled(context: Context) -> bool:
@@ -170,8 +175,8 @@ def _is_disabled(context: Context) -> bool:
 
 
 def _has_own_libdevice(context: Context) -> bool:
-    own = context.python.own_parts if context.python else None
-    return bool(own and (own.conda_libdevice or (own.wheel_libdevice and is_since(context, READS_WHEELS))))
+    own = context.own_parts
+    return bool(own.conda_libdevice or (own.wheel_libdevice and is_since(context, READS_WHEELS)))
 
 
 def _is_where_numba_looks(context: Context, toolkit: Toolkit) -> bool:
@@ -180,14 +185,15 @@ def _is_where_numba_looks(context: Context, toolkit: Toolkit) -> bool:
 
 
 def _is_found(context: Context, toolkit: Toolkit) -> bool:
-    """Numba asks the loader for a libnvvm that is not in its place, but has no such way to libdevice."""
+    """Whether Numba finds the toolkit's nvvm and libdevice. It asks the loader only for the first."""
     by_loader = toolkit.layout == "standard" and context.host.loader.find("libnvvm.so", context.env)
     return bool(by_loader) or _is_where_numba_looks(context, toolkit)
 
 
 def _replacement(context: Context, nvvm: Library) -> Fix:
-    fitting = (row.cuda for row in reversed(context.tables.releases) if row.has_toolkit)
-    cuda = next((cuda for cuda in fitting if not nvvm_objection(context, cuda, None)), None)
+    """The fix that puts a fitting nvvm in place of the environment's own."""
+    releases = (row.cuda for row in context.tables.newest_toolkits)
+    cuda = next((cuda for cuda in releases if not nvvm_objection(context, cuda, None)), None)
     if cuda is None or context.python is None:
         return whole_environment("numba")
     if pathfinder.is_from_other_conda(context, nvvm):
@@ -201,14 +207,14 @@ def _replacement(context: Context, nvvm: Library) -> Fix:
     wheels = (f"{parts.wheel_name(component, cuda)}=={cuda}.*" for component in components)
     # From CUDA 13 on the wheel has another name, so installing the older one would not replace it.
     other_major = nvvm.version and major(nvvm.version) >= 13 > major(cuda)
-    return parts.pip_install(context, *wheels, in_place_of=["nvidia-nvvm"] if other_major else [])
+    return pip_install(context, *wheels, in_place_of=["nvidia-nvvm"] if other_major else [])
 
 
 def _way_round(context: Context, name: str, library: Library) -> Fix:
     """The fix for an nvrtc or nvJitLink that does not fit, and that no script can outrank."""
     if pathfinder.is_from_other_conda(context, library):
         return pathfinder.LEAVE_CONDA
-    if library.folder in (folder.path for folder in parts.wheel_folders(context)):
+    if parts.is_in_a_wheel(context, library):
         return Fix.by_user(f"give Numba a venv without that {name} wheel").or_else(", or ", whole_environment("numba"))
     cuda = parts.newest_fitting_major(context)
-    return parts.pip_install(context, f"numba-cuda[cu{cuda}]") if cuda else whole_environment("numba")
+    return pip_install(context, f"numba-cuda[cu{cuda}]") if cuda else whole_environment("numba")

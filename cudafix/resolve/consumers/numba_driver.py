@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cudafix.model.finding import Block, Finding, fault
 from cudafix.model.versions import major, release
 from cudafix.resolve.context import Context
-from cudafix.resolve.rules import python_parts as parts
+from cudafix.resolve.rules.served_python import package_version, pip_install
 
 USE_BINDING = "NUMBA_CUDA_USE_NVIDIA_BINDING"
 # Before this release, the built-in target calls CUDA 13's cuCtxGetDevice_v2 with the arguments of cuCtxGetDevice.
@@ -18,26 +18,26 @@ _CRASHES = f"Numba before {_FIXED} crashes on driver 580 and later"
 def would_crash(context: Context) -> bool:
     """Whether the built-in target meets a CUDA 13 driver on any of the target's machines."""
     drivers = [context.target.cuda, *(node.host.driver.cuda for node in context.request.nodes)]
-    installed = parts.package_version(context, "numba") or _FIXED
+    installed = package_version(context, "numba") or _FIXED
     return release(installed) < release(_FIXED) and any(cuda and major(cuda) >= 13 for cuda in drivers)
 
 
 def _has_binding(context: Context) -> bool:
     """Whether `cuda.cuda`, which it can call the driver through instead, is there. cuda-python 13 dropped it."""
-    installed = parts.package_version(context, "cuda-bindings", "cuda-python")
+    installed = package_version(context, "cuda-bindings", "cuda-python")
     return installed is not None and major(installed) < 13
 
 
 def crash_obstacle(context: Context) -> Iterator[Block]:
     if would_crash(context) and not _has_binding(context):
-        fix = parts.pip_install(context, f"numba>={_FIXED}")
-        other = parts.pip_install(context, "cuda-python<13").noting("the script then has Numba use it")
-        proof = (f"This is Numba {parts.package_version(context, 'numba')}, without numba-cuda.",)
+        fix = pip_install(context, f"numba>={_FIXED}")
+        other = pip_install(context, "cuda-python<13").noting("the script then has Numba use it")
+        proof = (f"This is Numba {package_version(context, 'numba')}, without numba-cuda.",)
         yield Block.of("numba-too-old-for-driver", _CRASHES, fix.or_else(", or ", other), proof)
 
 
 def faults(context: Context, *, is_built_in: bool, reads_path: bool) -> Iterator[Finding]:
-    """`reads_path` says whether this Numba heeds NUMBA_CUDA_DRIVER."""
+    """What keeps Numba from the driver now. With `reads_path`, this Numba heeds NUMBA_CUDA_DRIVER."""
     if is_built_in and would_crash(context) and _has_binding(context) and context.env.get(USE_BINDING) != "1":
         yield fault("numba-too-old-for-driver", f"{_CRASHES}, unless {USE_BINDING} is 1.")
     named = context.env.get("NUMBA_CUDA_DRIVER") if reads_path else None

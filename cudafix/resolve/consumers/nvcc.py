@@ -12,7 +12,7 @@ from cudafix.resolve import in_use
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.rules.arch_flags import arch_flag_faults, nvcc_is_given_archs
-from cudafix.resolve.rules.archs import default_archs, parse_cmake_list
+from cudafix.resolve.rules.archs import default_archs, parse_cmake_list, visible_archs
 
 
 class NvccConsumer(Consumer):
@@ -70,7 +70,7 @@ class NvccConsumer(Consumer):
         if not value or value.upper() == "OFF":
             return
         try:
-            archs = in_use.visible_archs(context) if value == "native" else parse_cmake_list(value, toolkit)
+            archs = visible_archs(context) if value == "native" else parse_cmake_list(value, toolkit)
         except ValueError:
             yield fault("arch-list-malformed", f"CUDAARCHS={value} is not a list like 80;86-real.")
             return

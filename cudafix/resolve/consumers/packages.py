@@ -11,7 +11,7 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.packages.fixes import fix_for
 from cudafix.resolve.packages.scope import curing_links
 from cudafix.resolve.packages.verdicts import package_verdicts
-from cudafix.resolve.rules.python_parts import not_installed
+from cudafix.resolve.rules.served_python import not_installed
 
 
 class Packages(Consumer):

@@ -12,7 +12,7 @@ from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.repair.torch import torch_replacement
 from cudafix.resolve.rules.archs import sm_names
-from cudafix.resolve.rules.python_parts import not_installed
+from cudafix.resolve.rules.served_python import not_installed
 from cudafix.resolve.rules.site_python import site_torch_first
 from cudafix.resolve.rules.toolchain import driver_shortfall
 from cudafix.resolve.rules.torch import uncovered_sms

@@ -14,7 +14,7 @@ from cudafix.model.finding import Block, Finding, Objection
 from cudafix.model.fix import APPLY_PIXI
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import major, release, short
-from cudafix.resolve.consumer import Consumer
+from cudafix.resolve.consumer import NOT_IN_A_FLAG, Consumer
 from cudafix.resolve.consumers.torch import TorchConsumer
 from cudafix.resolve.consumers.torch_ext_faults import extension_faults
 from cudafix.resolve.context import Context
@@ -22,7 +22,7 @@ from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import torch_accepts
 from cudafix.resolve.rules.lending import include_folders, missing_headers
-from cudafix.resolve.rules.python_parts import missing_python_headers, pip_install
+from cudafix.resolve.rules.served_python import missing_python_headers, pip_install
 from cudafix.resolve.script.draft import Draft
 
 _USUALLY_ON_PATH = ("/usr/bin", "/bin")
@@ -41,7 +41,7 @@ class TorchExtensions(Consumer):
     imports_its_builds = True
     build_tool = "torch's extension builder"
     # It writes paths into ninja's shell commands with no quoting.
-    forbidden_characters = Consumer.forbidden_characters + " \t'&|()<>*?"
+    forbidden_characters = NOT_IN_A_FLAG + "&|()<>*?"
 
     def is_installed(self, context: Context) -> bool:
         return context.torch is not None

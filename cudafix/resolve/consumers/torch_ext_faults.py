@@ -17,9 +17,9 @@ from cudafix.resolve import in_use
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.rules import libstdcxx
-from cudafix.resolve.rules.archs import parse_torch_list
+from cudafix.resolve.rules.archs import parse_torch_list, visible_archs
 from cudafix.resolve.rules.lending import missing_headers
-from cudafix.resolve.rules.python_parts import unseen_python_headers
+from cudafix.resolve.rules.served_python import unseen_python_headers
 
 _LAYOUT_CAUSES = {"conda": "conda-toolkit-layout", "wheel": "wheel-toolkit-layout"}
 
@@ -120,7 +120,7 @@ def _arch_faults(context: Context, torch: Torch, toolkit: Toolkit | None) -> Ite
     else:
         subject = "With TORCH_CUDA_ARCH_LIST unset, torch"
         highest = max((Arch.parse(name).sm for name in torch.archs), default=1000)
-        archs = [Arch(min(arch.sm, highest)) for arch in in_use.visible_archs(context)]
+        archs = [Arch(min(arch.sm, highest)) for arch in visible_archs(context)]
         if not archs:
             yield fault("no-gpu-at-build-time", f"{subject} asks the GPU what to build for, and none is visible.")
             return

@@ -15,7 +15,7 @@ from cudafix.resolve.consumers import triton_libcuda, triton_ptxas
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.archs import sm_names
-from cudafix.resolve.rules.python_parts import missing_python_headers, not_installed, package_version
+from cudafix.resolve.rules.served_python import missing_python_headers, not_installed, package_version
 from cudafix.resolve.script.draft import Draft
 
 _OLDEST_GPU = 70

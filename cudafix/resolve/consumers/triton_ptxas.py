@@ -10,10 +10,11 @@ from cudafix.model.finding import Block, Finding, Objection, fault
 from cudafix.model.fix import Fix, whole_environment
 from cudafix.model.plan import Pick
 from cudafix.model.record import record
-from cudafix.model.toolchain import Ptxas
+from cudafix.model.toolchain import BY_VARIABLE, Ptxas
 from cudafix.model.versions import release, short, version
 from cudafix.resolve.context import Context
-from cudafix.resolve.rules.python_parts import pip_install, wheel_name
+from cudafix.resolve.rules.python_parts import wheel_name
+from cudafix.resolve.rules.served_python import pip_install
 from cudafix.resolve.rules.toolchain import driver_shortfall
 from cudafix.resolve.script.draft import Draft
 
@@ -28,7 +29,8 @@ class _Slot:
 
 
 def _slots(context: Context, traits: TritonTraits) -> list[_Slot]:
-    if not any(ptxas.found_by == "triton" for ptxas in context.host.ptxas):
+    """The slots that the target's GPUs use."""
+    if not any(ptxas.is_tritons for ptxas in context.host.ptxas):
         # A vendor's or conda's build is patched to find a ptxas its own way, and to take that one.
         return []
     sms, second_from = context.target.sms, traits.second_from
@@ -41,12 +43,12 @@ def _slots(context: Context, traits: TritonTraits) -> list[_Slot]:
 
 
 def _bundled(context: Context, slot: _Slot) -> Ptxas | None:
-    own = (ptxas for ptxas in context.host.ptxas if ptxas.found_by == "triton")
+    own = (ptxas for ptxas in context.host.ptxas if ptxas.is_tritons)
     return next((ptxas for ptxas in own if os.path.basename(ptxas.path) == slot.program), None)
 
 
 def _named(context: Context, slot: _Slot) -> Ptxas | None:
-    """Triton falls back on its own without a word when the variable names no ptxas."""
+    """The ptxas that the slot's variable names. If it names none, Triton falls back on its own without a word."""
     path = context.env.get(slot.variable) if slot.variable else None
     return next((ptxas for ptxas in context.host.ptxas if ptxas.path == path), None)
 
@@ -54,7 +56,7 @@ def _named(context: Context, slot: _Slot) -> Ptxas | None:
 def _objection(context: Context, traits: TritonTraits, slot: _Slot, ptxas: Ptxas) -> Objection | None:
     found = release(ptxas.version)
     in_range = release(traits.ptxas_from) <= found <= release(traits.ptxas_to or ptxas.version)
-    if ptxas.found_by != "triton" and not in_range:
+    if not ptxas.is_tritons and not in_range:
         accepted = f"{traits.ptxas_from} to {traits.ptxas_to}" if traits.ptxas_to else f"{traits.ptxas_from} or newer"
         return Objection("triton-ptxas", "triton-ptxas-unusable", f"is outside what this Triton takes, {accepted}")
     if shortfall := driver_shortfall(context, ptxas.version):
@@ -67,12 +69,13 @@ def _objection(context: Context, traits: TritonTraits, slot: _Slot, ptxas: Ptxas
 
 
 def _choose(context: Context, traits: TritonTraits, slot: _Slot) -> tuple[Ptxas, str] | None:
+    """The ptxas for a slot, and why; None if none fits."""
     bundled = _bundled(context, slot)
     candidates = [(_named(context, slot), f"in use now, by {slot.variable}"), (bundled, "Triton's own")]
     against = bundled and _objection(context, traits, slot, bundled)
     reason = f"Triton's own {against.reason}" if against else "Triton has none of its own"
     others = sorted(context.host.ptxas, key=lambda ptxas: (version(ptxas.version), ptxas.path), reverse=True)
-    candidates += ((ptxas, reason) for ptxas in others if slot.variable and ptxas.found_by != "a variable")
+    candidates += ((ptxas, reason) for ptxas in others if slot.variable and ptxas.found_by != BY_VARIABLE)
     return next(((one, why) for one, why in candidates if one and not _objection(context, traits, slot, one)), None)
 
 
@@ -88,9 +91,9 @@ def obstacles(context: Context, traits: TritonTraits) -> Iterator[Block]:
 
 
 def _fix(context: Context, traits: TritonTraits, slot: _Slot) -> Fix:
-    for row in reversed(context.tables.releases):
-        imagined = Ptxas("", row.cuda, tuple(row.gpu_codes.split()))
-        if slot.variable and row.has_toolkit and not _objection(context, traits, slot, imagined):
+    for row in context.tables.newest_toolkits:
+        imagined = Ptxas("", row.cuda, row.codes)
+        if slot.variable and not _objection(context, traits, slot, imagined):
             return pip_install(context, f"{wheel_name('cuda-nvcc', row.cuda)}=={row.cuda}.*")
     return whole_environment("triton").noting("another Triton release")
 

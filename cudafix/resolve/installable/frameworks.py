@@ -67,6 +67,6 @@ def unfit_build(recipe: Recipe, packages: Sequence[Package], tables: Tables) -> 
         built_with = re.match(r"cuda(\d\d)(\d)", package.build)
         row = built_with and tables.release_of(f"{built_with[1]}.{built_with[2]}")
         for sm in recipe.sms:
-            if row and not any(Arch.parse(code).cubin_runs_on(sm) for code in row.gpu_codes.split()):
+            if row and not any(Arch.parse(code).cubin_runs_on(sm) for code in row.codes):
                 return f"{package.name} {package.version} was built with CUDA {row.cuda}, which has no sm_{sm}"
     return None

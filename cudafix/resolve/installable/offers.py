@@ -94,7 +94,7 @@ def _toolkit(row: Release) -> Toolkit:
         includes=(Listing("", headers_of(LIBRARIES)),),
         libraries=(Listing("", (nvrtc,), {nvrtc: row.cuda}),),
         libnvvm=Listing("", ("libnvvm.so",)),
-        gpu_codes=tuple(row.gpu_codes.split()),
+        gpu_codes=row.codes,
         standards=tuple(range(11, row.max_standard + 1, 3)),
         max_gcc=row.max_gcc,
         max_clang=row.max_clang,

@@ -14,7 +14,7 @@ from cudafix.resolve.choose.search import (
     ranked_compilers,
     reservation,
 )
-from cudafix.resolve.consumer import Consumer
+from cudafix.resolve.consumer import NOT_IN_A_FLAG, Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.libraries import library_packages
 from cudafix.resolve.installable.offers import gcc_majors
@@ -103,7 +103,7 @@ def _present_compiler(
 
 def _with_compiler(variables: dict[str, str], cc: str, cxx: str) -> dict[str, str]:
     # pixi hands these values to a shell, and nvcc splits its flags at spaces.
-    if unusable_character((cc + cxx).replace(_PREFIX, ""), Consumer.forbidden_characters + " \t'"):
+    if unusable_character((cc + cxx).replace(_PREFIX, ""), NOT_IN_A_FLAG):
         return variables
     flags = " ".join(filter(None, [f"-ccbin={cxx}", variables.get(_NVCC_FLAGS)]))
     return variables | {"CC": cc, "CXX": cxx, "CUDAHOSTCXX": cxx, _NVCC_FLAGS: flags}

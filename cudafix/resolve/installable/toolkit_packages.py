@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from cudafix.data import fact, load
 from cudafix.model.recipe import Requirement
-from cudafix.model.versions import major, release, short
+from cudafix.model.versions import major, short
 
 
 def is_on_conda_forge(cuda: str) -> bool:
@@ -15,7 +15,7 @@ def is_on_conda_forge(cuda: str) -> bool:
 
 def nvidia_channel(cuda: str) -> str | None:
     """The label of NVIDIA's channel that has this release, for those that conda-forge lacks."""
-    label: str | None = load("cuda_11")["labels"].get("{}.{}".format(*release(cuda)))
+    label: str | None = load("cuda_11")["labels"].get(short(cuda))
     return label
 
 

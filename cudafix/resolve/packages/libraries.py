@@ -56,8 +56,7 @@ def links_for(context: Context, names: Sequence[str], cuda: int | None, also: Se
 
 def _folders(context: Context, cuda: int | None) -> Iterator[Listing]:
     """Yields the folders of CUDA libraries for that major: the environment's own first, the toolkits' last."""
-    if python := context.python:
-        yield from (tree.lib for tree in python.wheels if cuda is None or cuda in tree.cuda_majors)
+    yield from (tree.lib for tree in context.wheels if cuda is None or cuda in tree.cuda_majors)
     for copy in context.host.libraries:
         if cuda is None or copy.cuda is None or major(copy.cuda) == cuda:
             yield copy.lib
@@ -70,6 +69,4 @@ def newer_libstdcxx(context: Context, glibcxx: int) -> Library | None:
     """Returns a compiler's copy that is new enough, unless the Python has its own, which nothing can outrank."""
     if context.python and context.python.own_libstdcxx:
         return None
-    copies = [compiler.libstdcxx for compiler in context.host.compilers if compiler.libstdcxx]
-    fitting = [copy for copy in copies if (libstdcxx.glibcxx(copy) or 0) >= glibcxx]
-    return max(fitting, key=lambda copy: libstdcxx.glibcxx(copy) or 0, default=None)
+    return libstdcxx.newest((compiler.libstdcxx for compiler in context.host.compilers), glibcxx)

@@ -11,7 +11,7 @@ from cudafix.model.environment import DropFlag
 from cudafix.model.finding import Finding, Objection, fault
 from cudafix.model.toolchain import Toolkit
 from cudafix.resolve.context import Context
-from cudafix.resolve.rules.archs import default_archs, list_objection, parse_cmake_list
+from cudafix.resolve.rules.archs import default_archs, list_objection, parse_cmake_list, visible_archs
 from cudafix.resolve.rules.toolchain import driver_shortfall
 
 _FLAG = re.compile(
@@ -88,8 +88,7 @@ def _built(context: Context, toolkit: Toolkit, flags: Sequence[re.Match[str]]) -
         if flag["arch"] and value in ("all", "all-major"):
             shorthand = list(parse_cmake_list(value, toolkit))
         elif flag["arch"] and value == "native":
-            visible = [Arch(gpu.sm) for gpu in context.host.driver.gpus if gpu.visible and gpu.sm]
-            shorthand = visible or list(default_archs(toolkit))
+            shorthand = visible_archs(context) or list(default_archs(toolkit))
         elif not codes:
             raise ValueError(flag[0])
         elif flag["arch"]:

@@ -70,6 +70,11 @@ def default_archs(toolkit: Toolkit) -> tuple[Arch, ...]:
     return _with_ptx_on_last([arch for arch in plain if arch.sm == 52] or plain[:1])
 
 
+def visible_archs(context: Context) -> list[Arch]:
+    """What a build that asks the GPU would get."""
+    return sorted({Arch(gpu.sm) for gpu in context.host.driver.gpus if gpu.visible and gpu.sm})
+
+
 def list_objection(archs: Sequence[Arch], toolkit: Toolkit | None, context: Context) -> Objection | None:
     """Why building this list with this toolkit would not give code that runs on the target."""
     if toolkit and toolkit.gpu_codes and (unknown := [one for one in archs if one.code not in toolkit.gpu_codes]):

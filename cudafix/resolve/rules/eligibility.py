@@ -40,7 +40,8 @@ def toolkit_eligibility(context: Context, toolkit: Toolkit) -> Objection | None:
     request = context.request
     if request.toolkit and not names_toolkit(context, request.toolkit, toolkit):
         return Objection("pin", "pin-not-found", f"is not the pinned --toolkit {request.toolkit}")
-    if not request.toolkit and any(names_toolkit(context, ban, toolkit) for ban in request.banned_toolkits):
+    is_banned = any(names_toolkit(context, ban, toolkit) for ban in request.settings.banned_toolkits)
+    if is_banned and not request.toolkit:
         return Objection("settings", "toolkit-banned", "is banned in the settings")
     for node in nodes_to_check(context, toolkit.root):
         there = next((one for one in node.host.toolkits if one.root == toolkit.root), None)

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from cudafix.data.forward_compat import models_left_out, takes_compat
 from cudafix.data.tables import Tables, tables_for
-from cudafix.model.arch import Arch
 from cudafix.model.driver import Driver, DriverLibrary, ForwardCompat
 from cudafix.model.host import Host
 from cudafix.model.plan import Target
@@ -93,7 +92,7 @@ def _serves(library: DriverLibrary, machine: Driver, tables: Tables) -> bool:
     tried = machine.library_at(library.path)
     if tried and (tried.status is not None or tried.error):
         return tried.works
-    oldest_gpu = min((Arch.parse(code).sm for code in tables.codes_of(library.cuda or "0")), default=0)
+    oldest_gpu = tables.oldest_gpu(library.cuda or "0")
     fit = all(takes_compat(gpu) != "no" and (gpu.sm or oldest_gpu) >= oldest_gpu for gpu in machine.usable_gpus)
     return fit and major(machine.version or "0") in _older_branches(library)
 

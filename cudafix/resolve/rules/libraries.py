@@ -72,9 +72,7 @@ def _first_holding(library: CudaLibrary, listings: Sequence[Listing]) -> Listing
 
 
 def wheel_copies(context: Context, library: CudaLibrary) -> Iterator[LibraryCopy]:
-    if context.python is None:
-        return
-    for tree in context.python.wheels:
+    for tree in context.wheels:
         include, lib = own_entries(library, tree.include), own_entries(library, tree.lib)
         if not (include.names or lib.names):
             continue
@@ -82,7 +80,7 @@ def wheel_copies(context: Context, library: CudaLibrary) -> Iterator[LibraryCopy
         # Wheels for two CUDA majors overwrite each other in one folder, which is then neither's.
         if len(tree.cuda_majors) == 1:
             cuda = tree.cuda_majors[0]
-            installed = context.python.packages.get(library.wheel_for(cuda) or "")
+            installed = context.package_versions.get(library.wheel_for(cuda) or "")
             copy = replace(copy, version=installed or lib.versions.get(library.main_soname(lib) or ""), cuda=str(cuda))
         yield copy
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from cudafix.data import fact
 from cudafix.model.libraries import Library, LibraryCopy
 from cudafix.model.toolchain import Compiler
@@ -14,6 +16,12 @@ NAME = "libstdc++.so.6"
 def glibcxx(library: Library | None) -> int | None:
     """The N of the newest GLIBCXX_3.4.N that a libstdc++ provides."""
     return version(library.version).micro if library and library.version else None
+
+
+def newest(copies: Iterable[Library | None], at_least: int = 0) -> Library | None:
+    """The newest of these copies, if it provides GLIBCXX_3.4.`at_least`."""
+    found = max(filter(None, copies), key=lambda copy: glibcxx(copy) or 0, default=None)
+    return found if (glibcxx(found) or 0) >= at_least else None
 
 
 def needed(compiler: Compiler) -> int | None:
@@ -42,15 +50,12 @@ def loaded_by_python(context: Context) -> Library | None:
 
 def systems_have(context: Context, level: int) -> bool:
     """Whether no machine in the plan is known to have a system's copy that ends before GLIBCXX_3.4.`level`."""
-    machines = (context.host, *(node.host for node in context.request.nodes))
-    return all((glibcxx(machine.loader.from_system(NAME)) or level) >= level for machine in machines)
+    return all((glibcxx(machine.loader.from_system(NAME)) or level) >= level for machine in context.machines)
 
 
 def enough_for(context: Context, copy: LibraryCopy) -> Library | None:
     """The newest libstdc++ beside a CUDA library or among the compilers', if the library loads with it."""
-    found = filter(None, (copy.libstdcxx, *(compiler.libstdcxx for compiler in context.host.compilers)))
-    enough = (library for library in found if (glibcxx(library) or 0) >= (copy.glibcxx or 0))
-    return max(enough, key=lambda library: glibcxx(library) or 0, default=None)
+    return newest([copy.libstdcxx, *(compiler.libstdcxx for compiler in context.host.compilers)], copy.glibcxx or 0)
 
 
 def replacement(context: Context, compiler: Compiler) -> Library | None:
@@ -61,4 +66,4 @@ def replacement(context: Context, compiler: Compiler) -> Library | None:
     if not any(falls_short(library, compiler) for library in (*here, *on_nodes)):
         return None
     # Never an older copy than the one that programs get now.
-    return max(filter(None, (compiler.libstdcxx, *here)), key=lambda one: glibcxx(one) or 0, default=None)
+    return newest([compiler.libstdcxx, *here])

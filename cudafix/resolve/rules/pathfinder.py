@@ -28,9 +28,7 @@ def _highest(copies: Iterable[Library]) -> Library | None:
 
 def own_copy(context: Context, library: str) -> Library | None:
     """The copy of `libnvrtc`, say, that is loaded whatever the script sets."""
-    if context.python is None:
-        return None
-    own = context.python.own_parts
+    own = context.own_parts
     # With no CONDA_PREFIX, a conda Python's RPATH still puts its own folder ahead of LD_LIBRARY_PATH.
     places = (parts.wheel_folders(context), [own.active_conda_libraries], [own.conda_libraries])
     return next(filter(None, (_highest(parts.named(place, library)) for place in places)), None)
@@ -46,9 +44,9 @@ def unavoidable_copy(context: Context, library: str, wanted: int | None) -> Libr
 
 def is_from_other_conda(context: Context, library: Library) -> bool:
     """Whether it belongs to an active conda environment that is not the served Python's."""
-    own = context.python.own_parts if context.python else None
-    folder = own.active_conda_libraries.path if own and own.active_conda_libraries else None
-    return own is not None and (library == own.active_conda_nvvm or library.folder == folder)
+    own = context.own_parts
+    folder = own.active_conda_libraries.path if own.active_conda_libraries else None
+    return library == own.active_conda_nvvm or library.folder == folder
 
 
 def surprises(context: Context, framework: str, wanted: int | None, copies: Iterable[Library]) -> Iterator[Finding]:

@@ -6,48 +6,12 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from cudafix.model.arch import Arch
-from cudafix.model.change import Change
-from cudafix.model.finding import Block, Objection
-from cudafix.model.fix import Fix, whole_environment
+from cudafix.model.finding import Objection
 from cudafix.model.libraries import Library, Listing, stem
-from cudafix.model.toolchain import Compiler
 from cudafix.model.versions import major, short
 from cudafix.resolve.context import Context
-from cudafix.resolve.repair.commands import package_fix
 from cudafix.resolve.rules.archs import cause_of_unknown, sm_names
 from cudafix.resolve.rules.toolchain import driver_shortfall
-
-
-def package_version(context: Context, *names: str) -> str | None:
-    packages = context.python.packages if context.python else {}
-    return next(filter(None, map(packages.get, names)), None)
-
-
-def not_installed(context: Context, name: str) -> Block:
-    if context.python and name in (context.python.in_container or ()):
-        headline = f"{name} is in the container that {context.python.executable} starts, out of cudafix's sight"
-        return Block.of("python-in-container", headline, Fix.by_user("run cudafix inside that container"))
-    where = context.python.executable if context.python else "any Python that was found"
-    return Block.of("framework-not-installed", f"{name} is not installed in {where}", whole_environment(name))
-
-
-def missing_python_headers(context: Context) -> Iterator[Block]:
-    if context.python and context.python.include is None:
-        by_hand = Fix.by_user("make the venv from a Python that has its headers (uv, conda)")
-        fix = by_hand.or_else(", or ", whole_environment("torch"))
-        proof = ("An admin can add them with the python3-dev or python3-devel package.",)
-        yield Block.of("python-headers-missing", f"{context.python.executable} has no Python.h", fix, proof)
-
-
-def unseen_python_headers(context: Context, compiler: Compiler) -> dict[str, str]:
-    """What Python.h includes and this compiler does not find unaided, with where each is."""
-    wanted = context.python.outside_headers if context.python and compiler.own_sysroot else {}
-    return {name: path for name, path in wanted.items() if not (name == "crypt.h" and compiler.own_crypt_header)}
-
-
-def pip_install(context: Context, *requirements: str, in_place_of: Iterable[str] = ()) -> Fix:
-    """The fix that installs these in the served Python, after removing the packages that they are in place of."""
-    return package_fix(context.python, Change(remove=tuple(in_place_of), install=requirements))
 
 
 def wheel_name(component: str, cuda: str) -> str:
@@ -68,7 +32,7 @@ def cubin_objection(context: Context, cuda: str, codes: Sequence[str]) -> Object
 
 def major_objection(context: Context, cuda: int) -> Objection | None:
     """Why a framework that is built for this CUDA major cannot serve the target."""
-    codes = [code for row in context.tables.releases if major(row.cuda) == cuda for code in row.gpu_codes.split()]
+    codes = [code for row in context.tables.releases if major(row.cuda) == cuda for code in row.codes]
     against = cubin_objection(context, str(cuda), codes)
     # A GPU newer than our data is for the framework's own compiler to know.
     return None if against and against.cause == "toolkit-too-old-for-arch" else against
@@ -87,7 +51,17 @@ def named(listings: Iterable[Listing | None], library: str) -> Iterator[Library]
 
 
 def wheel_folders(context: Context) -> list[Listing]:
-    return [tree.lib for tree in context.python.wheels] if context.python else []
+    return [tree.lib for tree in context.wheels]
+
+
+def is_in_a_wheel(context: Context, library: Library) -> bool:
+    return any(library.folder == tree.lib.path for tree in context.wheels)
+
+
+def known_folders(context: Context) -> list[Listing]:
+    """The library folders of the wheels, of LD_LIBRARY_PATH and of the toolkits."""
+    of_toolkits = (listing for toolkit in context.host.toolkits for listing in toolkit.libraries)
+    return [*wheel_folders(context), *context.host.loader.folders, *of_toolkits]
 
 
 def cuda_of(library: Library) -> str:
@@ -101,8 +75,6 @@ def label(library: Library) -> str:
 
 def with_builtins(context: Context, nvrtc: Library) -> dict[str, str]:
     """Links that make this nvrtc load: it opens its builtins by name, not beside the target of a link."""
-    host = context.host
-    listings = [*wheel_folders(context), *host.loader.folders, *(one for kit in host.toolkits for one in kit.libraries)]
-    beside = [*named((one for one in listings if one.path == nvrtc.folder), "libnvrtc-builtins")]
-    beside += (one for one in host.loader.system if one.folder == nvrtc.folder and "builtins" in one.name)
+    beside = [*named((one for one in known_folders(context) if one.path == nvrtc.folder), "libnvrtc-builtins")]
+    beside += (one for one in context.host.loader.system if one.folder == nvrtc.folder and "builtins" in one.name)
     return {os.path.basename(library.path): library.path for library in (nvrtc, *beside)}

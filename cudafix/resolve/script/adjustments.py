@@ -7,15 +7,13 @@ import shlex
 from cudafix.model.environment import Assign, HostCompilerFlag
 from cudafix.model.plan import GeneratedFile
 from cudafix.model.toolchain import Compiler
+from cudafix.resolve.consumer import NOT_IN_A_FLAG
 from cudafix.resolve.context import Context
 from cudafix.resolve.project.needs import forced_includes, forced_standard
 from cudafix.resolve.project.steering import job_limits
 from cudafix.resolve.records import Selection
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.folders import generated_folder
-
-# nvcc and our wrapper both split their flags at spaces.
-_FORBIDDEN = " \t\n'\"$`\\;:"
 
 
 def adjust_builds(context: Context, selection: Selection, draft: Draft) -> None:
@@ -43,7 +41,8 @@ def _guarded(context: Context, header: str, draft: Draft) -> str:
     """A file that includes the header only in the languages that can read it."""
     guard = "__CUDACC__" if header.startswith(("thrust/", "cub/", "cuda")) else "__cplusplus"
     file = GeneratedFile(header, "view/include.h", {"GUARD": (guard,), "HEADER": (header,)})
-    return f"{draft.add(generated_folder(context, 'include', {}, (file,), forbidden=_FORBIDDEN, user='nvcc'))}/{header}"
+    folder = generated_folder(context, "include", {}, (file,), forbidden=NOT_IN_A_FLAG, user="nvcc")
+    return f"{draft.add(folder)}/{header}"
 
 
 def _wrap_compilers(context: Context, compiler: Compiler, draft: Draft) -> None:
@@ -57,5 +56,5 @@ def _wrap_compilers(context: Context, compiler: Compiler, draft: Draft) -> None:
         assert isinstance(edit, Assign) and edit.value
         command = (edit.value,) if context.host.has(edit.value) else tuple(shlex.split(edit.value))
         file = GeneratedFile(names[variable], "view/compiler.sh", {"COMPILER": command}, executable=True)
-        folder = draft.add(generated_folder(context, "compiler", {}, (file,), forbidden=_FORBIDDEN, user="a build"))
+        folder = draft.add(generated_folder(context, "compiler", {}, (file,), forbidden=NOT_IN_A_FLAG, user="a build"))
         draft.settings[at] = Assign(variable, f"{folder}/{file.name}", edit.why)

@@ -8,6 +8,7 @@ from cudafix.data.libraries import LIBRARIES
 from cudafix.model.environment import DropFlag, Insert
 from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import short
+from cudafix.resolve.consumer import NOT_IN_A_FLAG
 from cudafix.resolve.context import Context
 from cudafix.resolve.rules.other_toolkits import Intruder, intruders
 from cudafix.resolve.script.draft import Draft
@@ -15,7 +16,8 @@ from cudafix.resolve.script.folders import generated_folder
 
 # CUDA 13 keeps these in include/cccl, where an older toolkit's would come before them.
 _IN_CCCL = ("cub", "cuda", "nv", "thrust")
-_NOT_IN_A_FLAG = " \t\n:,;'\"$`\\"
+# nvcc splits the value of -I at commas.
+_NOT_IN_A_FOLDER_FLAG = NOT_IN_A_FLAG + ","
 
 
 def outrank_other_toolkits(context: Context, toolkit: Toolkit, home: str, draft: Draft) -> None:
@@ -43,7 +45,7 @@ def _header_names(toolkit: Toolkit, home: str, draft: Draft) -> set[str]:
 
 
 def _copy_of_headers(
-    context: Context, toolkit: Toolkit, home: str, draft: Draft, forbidden: str = _NOT_IN_A_FLAG
+    context: Context, toolkit: Toolkit, home: str, draft: Draft, forbidden: str = _NOT_IN_A_FOLDER_FLAG
 ) -> str:
     """A second folder of the toolkit's headers. gcc would demote the first, as builds also name it with -isystem."""
     names = _header_names(toolkit, home, draft)

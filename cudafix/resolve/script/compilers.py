@@ -12,10 +12,11 @@ from cudafix.model.plan import GeneratedFile
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import short
+from cudafix.resolve.consumer import NOT_IN_A_FLAG
 from cudafix.resolve.context import Context, reads_nvcc_ccbin
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules.eligibility import past_failure
-from cudafix.resolve.rules.python_parts import unseen_python_headers
+from cudafix.resolve.rules.served_python import unseen_python_headers
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.folders import generated_folder, unusable_character
 from cudafix.resolve.script.view import forbidden_characters
@@ -134,7 +135,7 @@ def _spelled(
     forbidden, user = forbidden_characters(selection)
     if toolkit and "NVCC_CCBIN" in commands and not reads_nvcc_ccbin(toolkit):
         # The path will stand among nvcc's flags.
-        forbidden += " \t'"
+        forbidden += NOT_IN_A_FLAG
     takes_words = name not in _FOR_NVCC and not any(consumer.runs_cc for consumer in selection.consumers)
     text = " ".join(command.words)
     is_plain = len(command.words) == 1 or (takes_words and shlex.join(command.words) == text)

@@ -29,12 +29,8 @@ def configure_libraries(context: Context, selection: Selection, draft: Draft) ->
     _point_at_separate_libraries(context, toolkit, home, draft)
     if newer := lent_libstdcxx(context, toolkit, compiler):
         # Never an older one than programs get now, or than the compiler's own output needs.
-        rivals = (
-            newer,
-            context.host.loader.find(libstdcxx.NAME, context.env),
-            libstdcxx.replacement(context, compiler),
-        )
-        newest = max(filter(None, rivals), key=lambda library: libstdcxx.glibcxx(library) or 0)
+        loaded = context.host.loader.find(libstdcxx.NAME, context.env)
+        newest = libstdcxx.newest([newer, loaded, libstdcxx.replacement(context, compiler)]) or newer
         draft.runtime[libstdcxx.NAME] = newest.path
 
 

@@ -17,7 +17,7 @@ from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import driver_reads_ptx
 from cudafix.resolve.rules.library_path import library_name, wheel_library
-from cudafix.resolve.rules.python_parts import wheel_folders
+from cudafix.resolve.rules.python_parts import known_folders
 from cudafix.resolve.script.draft import Draft
 
 _NAMED_IN_A_WARNING = 6
@@ -69,8 +69,8 @@ def _versioned(context: Context, name: str, path: str) -> Library | None:
     if name != libstdcxx.NAME and (not is_cuda_library(name) or stem(name) == "libnvvm"):
         return None
     host = context.host
-    listings = [*wheel_folders(context), *host.loader.folders, *(lib for kit in host.toolkits for lib in kit.libraries)]
-    copies = [*(listing.library(name) for listing in listings), *(compiler.libstdcxx for compiler in host.compilers)]
+    copies = [listing.library(name) for listing in known_folders(context)]
+    copies += (compiler.libstdcxx for compiler in host.compilers)
     return next((copy for copy in (*copies, *host.loader.system) if copy and copy.path == path and copy.version), None)
 
 

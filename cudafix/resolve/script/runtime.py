@@ -44,8 +44,7 @@ def _kept_folders(context: Context, harms: Iterable[Harm]) -> list[Listing]:
 
 def driver_links(context: Context, libcuda: str) -> dict[str, str]:
     """Links to the libcuda at this path, here or on the nodes, and to the parts that it loads by name."""
-    machines = [context.host, *(node.host for node in context.request.nodes)]
-    companions = (found.companions for machine in machines if (found := machine.driver.library_at(libcuda)))
+    companions = (found.companions for machine in context.machines if (found := machine.driver.library_at(libcuda)))
     links = {name: f"{os.path.dirname(libcuda)}/{name}" for names in companions for name in names}
     return links | dict.fromkeys(LIBCUDA_NAMES, libcuda)
 
@@ -81,8 +80,7 @@ def _source(
     wheel = wheel_library(context, name)
     own_version = own.version or (toolkit.version if stem(name) == "libcudart" else None)
     loaded = first_library(context.host.loader.on_path(context.env), name)
-    machines = [context.host, *(node.host for node in context.request.nodes)]
-    found = [machine.loader.from_system(name) for machine in machines]
+    found = [machine.loader.from_system(name) for machine in context.machines]
     if all(library and _is_as_good(library, own, own_version) for library in (*found, loaded or own)):
         return None
     if wheel and not _is_older(wheel.version, own_version):
