@@ -20,12 +20,12 @@ MOST_RUNS = 4
 
 def pass_command(command: Sequence[str], planned: Planned, adjuster: Adjuster) -> tuple[Planned, Tried]:
     """Run the command until it passes, and remember what that took. Gives the plan that it last ran under."""
-    say, home = adjuster.reporter.say, planned.request.home
+    reporter, home = adjuster.reporter, planned.request.home
 
     def attempt(under: Planned) -> str | None:
-        say(f"Running {shlex.join(command)}")
+        reporter.quote(f"Running {shlex.join(command)}")
         log = new_log(home, "command")
-        result = run_watched(command, planned_environment(under.plan, env=adjuster.env), os.curdir, log, say)
+        result = run_watched(command, planned_environment(under.plan, env=adjuster.env), os.curdir, log, reporter.quote)
         if result.failure:
             raise InputError(result.failure)
         if not result.ok:

@@ -17,7 +17,7 @@ from cudafix.install.pixi.manifest import Manifest
 from cudafix.install.pixi.program import Pixi, cache_folder, find_pixi, own_pixi
 from cudafix.install.pixi.saved_channel import save_channel
 from cudafix.install.pixi.workspace import Workspace
-from cudafix.install.space import looks_node_local, out_of_inodes
+from cudafix.install.space import has_scheduler, looks_node_local, out_of_inodes
 from cudafix.model.digests import fingerprint
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.recipe import COMPAT_PACKAGE, Recipe
@@ -65,9 +65,10 @@ def provide(
     candidates = _candidates(planned, wishes, env, reporter)
     if not candidates:
         return
-    folder = _workspace(planned, wishes, candidates[0]).folder
-    if looks_node_local(folder, env) and not wishes.saved_channel:
-        reporter.warn(f"{folder} looks local to this node; for a cluster, give --dir a shared folder")
+    folder = wishes.folder or os.path.join(planned.request.home, WORKSPACES)
+    is_on_cluster = planned.request.slurm or has_scheduler(env)
+    if is_on_cluster and looks_node_local(folder, env) and not wishes.saved_channel:
+        reporter.warn(f"{folder} looks local to this node; for other nodes to see it, give --dir a shared folder")
     if wishes.saved_channel and not (planned.plan.target.driver and planned.plan.target.gpus):
         reporter.warn("what is saved may not run on the other machine; name it with --driver and --gpu, or --host")
     supplier = _Supplier(planned, wishes, env, reporter, install)
@@ -147,8 +148,8 @@ class _Supplier:
         if unfit := unfit_build(recipe, packages, tables_for(self.planned.request.settings)):
             raise UnsolvableError(unfit, lacks="build")
         if self.wishes.saved_channel:
-            save_channel(self.wishes.saved_channel, recipe, packages, manifest.channels, self.env, say)
-        return workspace.install(pixi, manifest, recipe, packages, log, say) if self.install else None
+            save_channel(self.wishes.saved_channel, recipe, packages, manifest.channels, self.env, self.reporter)
+        return workspace.install(pixi, manifest, recipe, packages, log, self.reporter) if self.install else None
 
 
 def _most_telling(refusals: Sequence[tuple[Recipe, UnsolvableError]]) -> str:

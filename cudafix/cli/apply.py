@@ -82,16 +82,19 @@ def apply(
         return run_undo(options, dry_run=dry_run, as_json=as_json)
     dialect = choose_shell(shell)
     mend = RepairOptions(yes=yes, dry_run=dry_run, confirm=confirm) if repair else None
-    how = VerifyOptions(deep=not light, require_gpu=require_gpu, timeout=timeout, progress=reporter.check)
-    applied = apply_fix(
-        options,
-        how,
-        pixi=install if pixi else None,
-        repair=mend,
-        command=command or (),
-        shell=dialect,
-        say=reporter.say,
+    how = VerifyOptions(
+        deep=not light, require_gpu=require_gpu, timeout=timeout, progress=reporter.check, reporter=reporter
     )
+    with tell.live():
+        applied = apply_fix(
+            options,
+            how,
+            pixi=install if pixi else None,
+            repair=mend,
+            command=command or (),
+            shell=dialect,
+            say=tell,
+        )
     for finding in applied.plan.findings:
         if finding.is_side_effect and applied.script:
             reporter.warn(f"{finding.message} {finding.fix}")

@@ -8,7 +8,7 @@ from typer import Option
 
 from cudafix.api.clean import Cleaned, clean_home
 from cudafix.cli.flags import Json
-from cudafix.cli.output import print_json, show, table, tell
+from cudafix.cli.output import agrees, print_json, show, table, tell
 from cudafix.model.errors import EXIT_OK
 from cudafix.state.clean import ABANDONED_AFTER, Unused
 from cudafix.system.sizes import size_text
@@ -30,12 +30,11 @@ def clean(
     write = tell if as_json else show
     asks = not (yes or dry_run) and bool(sys.stdin and sys.stdin.isatty())
 
-    def agrees(listed: Cleaned) -> bool:
+    def confirm(listed: Cleaned) -> bool:
         write(*_listing(listed))
-        tell("Remove these? [y/N]")
-        return sys.stdin.readline().strip().lower() in ("y", "yes")
+        return bool(agrees("Remove these?"))
 
-    cleaned = clean_home(everything=everything, forget=forget, dry_run=dry_run, confirm=agrees if asks else None)
+    cleaned = clean_home(everything=everything, forget=forget, dry_run=dry_run, confirm=confirm if asks else None)
     if not asks:
         write(*_listing(cleaned))
     write(*_summary(cleaned))

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from cudafix.api.apply import PixiOptions
 from cudafix.api.install import InstallOptions, install_packages
 from cudafix.cli.flags import Json, takes_options
-from cudafix.cli.output import print_json, reporter, show, table, tell
+from cudafix.cli.output import agrees, print_json, show, table, tell
 from cudafix.cli.tried_text import tried_lines
 from cudafix.emit.calling_shell import choose_shell
 from cudafix.inputs.options import Options
@@ -54,15 +54,16 @@ def install(
         yes=yes,
         wheel_dir=wheel_dir,
     )
-    done = install_packages(
-        what or (),
-        options,
-        how,
-        pixi=PixiOptions(folder=folder, channels=channels or ()) if pixi else None,
-        shell=choose_shell(None),
-        say=reporter.say,
-        confirm=_agrees if sys.stdin and sys.stdin.isatty() else None,
-    )
+    with tell.live():
+        done = install_packages(
+            what or (),
+            options,
+            how,
+            pixi=PixiOptions(folder=folder, channels=channels or ()) if pixi else None,
+            shell=choose_shell(None),
+            say=tell,
+            confirm=_agrees if sys.stdin and sys.stdin.isatty() else None,
+        )
     if as_json:
         print_json(done.to_json())
     else:
@@ -71,12 +72,8 @@ def install(
 
 
 def _agrees(steps: Sequence[Step]) -> bool:
-    tell(
-        "This also replaces",
-        *table([(step.name, f"{step.before} with {step.after}") for step in steps]),
-        "Go on? [y/N]",
-    )
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    tell("This also replaces", *table([(step.name, f"{step.before} with {step.after}") for step in steps]))
+    return bool(agrees("Go on?"))
 
 
 def _lines(done: Installation) -> Iterator[str]:

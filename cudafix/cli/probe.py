@@ -30,7 +30,8 @@ def probe(
         return EXIT_OK
     from cudafix.api.cluster.publish import probe_nodes
 
-    published = probe_nodes(output, options)
+    with tell.live():
+        published = probe_nodes(output, options)
     if as_json:
         print_json({"schema": SCHEMA, **to_json(published)})
     else:

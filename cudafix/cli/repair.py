@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 
 from cudafix.cli.fix_text import has_own_fix, suggested
-from cudafix.cli.output import print_json, reporter, show
+from cudafix.cli.output import agrees, print_json, show, tell
 from cudafix.inputs.options import Options
 from cudafix.model.change import Repair
 from cudafix.model.errors import EXIT_OK, InputError
@@ -18,13 +17,11 @@ _UNDO = Fix.command("user", "cudafix", "apply", "--undo-repair")
 
 
 def confirm(question: str) -> bool:
-    """Ask on the terminal. Anything but a yes is a no."""
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.buffer.readline() if sys.stdin else b""
-    if not answer:
-        print(file=sys.stderr)
+    """Whether the user agrees, on the terminal or through a pipe."""
+    answer = agrees(question)
+    if answer is None:
         raise InputError("nobody is there to agree, so nothing was changed", "Add --yes.")
-    return answer.strip().lower() in (b"y", b"yes")
+    return answer
 
 
 def repair_lines(repair: Repair, plan: Plan, options: Options) -> Iterator[str]:
@@ -47,7 +44,8 @@ def repair_lines(repair: Repair, plan: Plan, options: Options) -> Iterator[str]:
 def run_undo(options: Options, *, dry_run: bool, as_json: bool) -> int:
     from cudafix.api.repair import step_lines, undo_repair
 
-    undone = undo_repair(options, dry_run=dry_run, say=reporter.say)
+    with tell.live():
+        undone = undo_repair(options, dry_run=dry_run, say=tell)
     if as_json:
         print_json({"schema": SCHEMA, "repair": to_json(undone)})
     else:

@@ -9,7 +9,7 @@ from cudafix.api.plan import plan_in_full
 from cudafix.api.verify import prove
 from cudafix.cli.fix_text import blocked_lines
 from cudafix.cli.flags import Json, takes_options
-from cudafix.cli.output import print_json, reporter, show
+from cudafix.cli.output import print_json, reporter, show, tell
 from cudafix.cli.report_text import report_lines
 from cudafix.inputs.options import Options
 
@@ -29,9 +29,10 @@ def verify(
     """Build and run an N-body kernel under the script, and check its numbers."""
     from cudafix.verify import VerifyOptions
 
-    planned = plan_in_full(options, os.environ)
-    how = VerifyOptions(deep, require_gpu, timeout, reporter.check)
-    report = prove(planned, how, os.environ, current=current)
+    with tell.live():
+        planned = plan_in_full(options, os.environ)
+        how = VerifyOptions(deep, require_gpu, timeout, reporter.check, reporter)
+        report = prove(planned, how, os.environ, current=current)
     if as_json:
         print_json(report.to_json())
     else:

@@ -17,6 +17,11 @@ _STEP_IN = 2
 _SHORT = 56
 
 
+def harmless(line: str) -> str:
+    """The line with its control characters spelt out."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], line)
+
+
 def whole(text: str) -> str:
     """The text, marked so that no line is broken inside it."""
     return text.replace(" ", _KEPT_SPACE)

@@ -16,6 +16,8 @@ _LARGE_ARCHIVE = 100e6
 _FEWEST_FILES = 8
 MAKE_ROOM = "Make room, or move things: --dir the environment, PIXI_CACHE_DIR the downloads, CUDAFIX_HOME both"
 _LOCAL_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm", "/run", "/local", "/localscratch", "/lscratch", "/scratch/local")
+_SCHEDULER_VARIABLES = ("SLURM_JOB_ID", "SLURM_CONF", "PBS_JOBID", "LSF_ENVDIR", "SGE_ROOT")
+_SCHEDULER_FILES = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf", "/etc/pbs.conf")
 _LOCAL_VARIABLES = ("SLURM_TMPDIR", "PBS_JOBFS", "LSCRATCH", "L_SCRATCH")
 
 
@@ -56,6 +58,11 @@ def out_of_inodes(folder: str) -> CudafixError:
 
 def _unpacked(archives: Sequence[int]) -> int:
     return int(sum(size * (2.5 if size > _LARGE_ARCHIVE else 4.5) for size in archives))
+
+
+def has_scheduler(env: Mapping[str, str]) -> bool:
+    """Whether this machine is part of a cluster: this is a job, or a scheduler is set up, and not merely installed."""
+    return any(name in env for name in _SCHEDULER_VARIABLES) or any(map(os.path.exists, _SCHEDULER_FILES))
 
 
 def looks_node_local(folder: str, env: Mapping[str, str]) -> bool:

@@ -52,12 +52,15 @@ def check_packages(
     is_exclusive = any(gpu.compute_mode == "exclusive" for gpu in runner.host.driver.usable_gpus)
     room = min(usable_cpus(runner.env), int(usable_gigabytes(runner.env) / _GIGABYTES_EACH))
     workers = 1 if is_exclusive else max(1, room)
-    return child.parallel(lambda verdict: _on_every_kind(runner, verdict, first_on_path), verdicts, workers)
+
+    def check(verdict: PackageVerdict) -> PackageCheck | Skipped:
+        with runner.options.running(f"import of {verdict.name}"):
+            return _on_every_kind(runner, verdict, first_on_path)
+
+    return child.parallel(check, verdicts, workers)
 
 
 def _on_every_kind(runner: Runner, verdict: PackageVerdict, first_on_path: str | None) -> PackageCheck | Skipped:
-    if runner.options.progress:
-        runner.options.progress(f"import of {verdict.name}", None)
     job = _job(verdict, on_gpu=runner.coverage.not_run is None, first_on_path=first_on_path)
     for mask in runner.coverage.masks:
         check = _once(runner, verdict, job, {"CUDA_VISIBLE_DEVICES": mask} if mask else {})

@@ -6,13 +6,15 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from cudafix.model.host import Host
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
 from cudafix.model.report import Check
+from cudafix.model.reporter import SILENT, Reporter
 from cudafix.system import child
 from cudafix.system.files import writing
 from cudafix.verify import reference
@@ -41,6 +43,16 @@ class VerifyOptions:
     require_gpu: bool = False
     timeout: float | None = None
     progress: Progress | None = None
+    reporter: Reporter = SILENT
+    """Draws the checks that are running, where it can."""
+
+    @contextmanager
+    def running(self, name: str) -> Iterator[None]:
+        """Show a check for as long as it runs, or else say that it has started."""
+        if self.progress and not self.reporter.is_live:
+            self.progress(name, None)
+        with self.reporter.activity(name):
+            yield
 
 
 @record
@@ -60,14 +72,17 @@ class Runner:
         fitting = sum(sum(needs[: count + 1]) <= memory for count in range(len(needs)))
         workers = max(1, min(cpus, fitting))
         compilers = 2 if cpus > workers and memory > 2 * sum(needs) else 1
-        return child.parallel(lambda spec: self._on_every_kind(spec, compilers), specs, workers)
+
+        def run(spec: CheckSpec) -> Check | Skipped:
+            with self.options.running(spec.name):
+                return self._on_every_kind(spec, compilers)
+
+        return child.parallel(run, specs, workers)
 
     def under_script(self, command: Sequence[str]) -> list[str]:
         return [*_SOURCE_THEN_RUN, self.script, *command] if self.script else list(command)
 
     def _on_every_kind(self, spec: CheckSpec, compilers: int) -> Check | Skipped:
-        tell = self.options.progress or (lambda name, check: None)
-        tell(spec.name, None)
         started = time.monotonic()
         for number, mask in enumerate(self.coverage.masks):
             folder = os.path.join(self.space.folder, f"{spec.name}-{number}")
@@ -79,7 +94,8 @@ class Runner:
             if check.status != "ran":
                 break
         check = replace(check, seconds=round(time.monotonic() - started, 2))
-        tell(spec.name, check)
+        if self.options.progress:
+            self.options.progress(spec.name, check)
         return check
 
     def _once(self, spec: CheckSpec, folder: str, env: Mapping[str, str]) -> Check | Skipped:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cudafix.api.cluster.access import IF_BUSY, Cluster
+from cudafix.api.cluster.following import following
 from cudafix.api.cluster.jobs import PROBE_MINUTES, Job, VerifyJob, answer_of
 from cudafix.api.cluster.queued import check_by_queue
 from cudafix.model.cluster import NodeKind
@@ -50,7 +51,8 @@ def prove_on_nodes(
         check_by_queue(cluster, job, task, note)
     else:
         reachable = tuple(kind for kind in slurm.kinds if not kind.unavailable)
-        run_on_nodes(task, replace(slurm, kinds=reachable), cluster.env, note)
+        with options.reporter.activity(unit="jobs", is_logged=False) as activity:
+            run_on_nodes(task, replace(slurm, kinds=reachable), cluster.env, following(activity, reachable, note))
         if not any(report.checks or report.packages for report in reports.values()):
             reasons = "; ".join(f"{name}: {report.not_checked}" for name, report in reports.items())
             raise CudafixError(f"no node could be checked ({reasons})", IF_BUSY)

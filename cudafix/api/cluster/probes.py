@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cudafix.api.cluster.access import Cluster
+from cudafix.api.cluster.following import following
 from cudafix.api.cluster.jobs import PROBE, PROBE_MINUTES, Job, ProbeJob, answer_of, has_answer
 from cudafix.model.cluster import NodeKind, Waiting
 from cudafix.model.driver import BROKEN_STATES
@@ -36,7 +37,10 @@ def probe_now(
     reporter.say(f"Probing {names} with srun; a job may queue for {slurm.wait} s.")
     if asleep := [kind.name for kind in kinds if kind.must_wake]:
         reporter.say(f"Booting a node of {', '.join(asleep)}, which may take minutes.")
-    run_on_nodes(Job(probe=ProbeJob(sought)).as_task(PROBE_MINUTES), slurm, cluster.env, note)
+    with reporter.activity(unit="jobs", is_logged=False) as activity:
+        run_on_nodes(
+            Job(probe=ProbeJob(sought)).as_task(PROBE_MINUTES), slurm, cluster.env, following(activity, kinds, note)
+        )
     return answers
 
 

@@ -68,7 +68,7 @@ def repair_packages(
         if not steps:
             return repair.failed("nothing was changed")
         for line in _preview(repair, python.prefix):
-            reporter.say(line)
+            reporter.quote(line)
         if wishes.dry_run or not (wishes.yes or (wishes.confirm and wishes.confirm("Go ahead?"))):
             return repair
         served = replace(options, python=python.executable)

@@ -7,18 +7,21 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMissing
 
 from cudafix.model.project import Project
 from cudafix.model.record import record
-from cudafix.model.reporter import Reporter
+from cudafix.model.reporter import Activity, Reporter
 from cudafix.system.templates import template_path
 from cudafix.system.watched import run_watched
 
 _SETUP_PY = "setuptools.build_meta:__legacy__"
-# ninja's and make's count, if there is one, and the file of a compiler's command or of CMake's message.
-_COMPILING = re.compile(r"(\[ *[\d/]+%?\] )?.*(?: -c |Building \w+ object )(?:\S*/)?([^/\s]+?\.(?:cu|c|cc|cpp|cxx))\b")
+# ninja's count, if there is one, and the file of a compiler's command or of CMake's message.
+_COMPILING = re.compile(
+    r"(?:\[(\d+)/(\d+)\] )?.*(?: -c |Building \w+ object )(?:\S*/)?([^/\s]+?\.(?:cu|c|cc|cpp|cxx))\b"
+)
 
 
 class BackendError(Exception):
@@ -69,9 +72,14 @@ class Backend:
     def _run(self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
         if self.absent_gpus:
             cmd = [cmd[0], template_path("install/with_gpus.py"), ",".join(map(str, self.absent_gpus)), *cmd[1:]]
-        if not run_watched(cmd, {**self.env, **(extra_environ or {})}, cwd or self.folder, self.log, self._follow).ok:
-            raise BackendError
+        env = {**self.env, **(extra_environ or {})}
+        with self.reporter.activity(unit="files") as activity:
+            if not run_watched(cmd, env, cwd or self.folder, self.log, partial(_follow, activity)).ok:
+                raise BackendError
 
-    def _follow(self, line: str) -> None:
-        if compiling := _COMPILING.match(line):
-            self.reporter.say(f"  {compiling[1] or ''}{compiling[2]}")
+
+def _follow(activity: Activity, line: str) -> None:
+    """Count the file that a line of a build's output compiles. Only ninja tells how many there are."""
+    if compiling := _COMPILING.match(line):
+        done, total, name = compiling.groups()
+        activity.advance(int(done or activity.done + 1), int(total or 0), name)

@@ -7,12 +7,13 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from cudafix.model.reporter import Activity, Reporter
 from cudafix.system.files import read_or_empty, writing
 
 _RECORD_LIMIT = 64 << 20
-_PROGRESS_SECONDS, _LONGEST_SILENCE = 2.0, 30.0
+_PROGRESS_SECONDS = 1.0
 
 
 def damaged(prefix: str, stems: Sequence[str]) -> list[str]:
@@ -79,20 +80,19 @@ def _link(source: str, destination: str) -> None:
 
 
 @contextlib.contextmanager
-def progress(prefix: str, stems: Sequence[str], say: Callable[[str], None]) -> Iterator[None]:
+def progress(prefix: str, sizes: Mapping[str, int], reporter: Reporter) -> Iterator[None]:
+    """Count the packages, given with their sizes, as pixi records them. The largest that is left is named."""
     done = threading.Event()
 
-    def watch() -> None:
-        told = quiet = 0
+    def watch(activity: Activity) -> None:
         while not done.wait(_PROGRESS_SECONDS):
-            count = len(stems) - len(unrecorded(prefix, stems))
-            quiet += 1
-            if count - told >= len(stems) / 5 or quiet * _PROGRESS_SECONDS >= _LONGEST_SILENCE:
-                say(f"  {count} of {len(stems)} packages installed")
-                told, quiet = count, 0
+            left = unrecorded(prefix, list(sizes))
+            largest = max(left, key=sizes.__getitem__, default="").rsplit("-", 2)[0]
+            activity.advance(len(sizes) - len(left), len(sizes), largest and f"waiting for {largest}")
 
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
+    with reporter.activity(unit="packages") as activity:
+        threading.Thread(target=watch, args=[activity], daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()

@@ -8,16 +8,18 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from cudafix.install.pixi.channels import awaited, client_for, package_of
 from cudafix.install.pixi.failures import UnsolvableError
-from cudafix.install.pixi.program import OLDEST, Say
+from cudafix.install.pixi.program import OLDEST
 from cudafix.install.space import check_room
 from cudafix.model.errors import CudafixError
 from cudafix.model.recipe import Package, Recipe
+from cudafix.model.reporter import Reporter
 from cudafix.system.files import make_folder, temporary_name, write_atomically, writing
 from cudafix.system.sizes import size_text
 
@@ -32,7 +34,12 @@ def is_channel(folder: str) -> bool:
 
 
 def save_channel(
-    folder: str, recipe: Recipe, packages: Sequence[Package], channels: Sequence[str], env: Mapping[str, str], say: Say
+    folder: str,
+    recipe: Recipe,
+    packages: Sequence[Package],
+    channels: Sequence[str],
+    env: Mapping[str, str],
+    reporter: Reporter,
 ) -> None:
     """Add the packages and pixi to the channel in `folder`. What it holds already stays, and is not fetched again."""
     try:
@@ -42,12 +49,12 @@ def save_channel(
     by_path = {Path(folder, *unquote(package.url).split("/")[-2:]): package for package in (*pixi, *packages)}
     absent = {path: package for path, package in by_path.items() if not _is_whole(path, package)}
     size = sum(package.size_bytes or 0 for package in absent.values())
-    say(f"Saving {len(by_path)} packages in {folder}: {size_text(size)} to download")
+    reporter.say(f"Saving {len(by_path)} packages in {folder}: {size_text(size)} to download")
     check_room(folder, size, len(absent))
     with writing(folder):
         for subdir in ("noarch", recipe.platform):
             make_folder(os.path.join(folder, subdir))
-    awaited("save the channel", _fill(folder, absent, env))
+    awaited("save the channel", _fill(folder, absent, env, reporter))
     for subdir in ("noarch", recipe.platform):
         _restore_dependencies(Path(folder, subdir), by_path)
 
@@ -66,12 +73,15 @@ async def _pixi_packages(recipe: Recipe, channels: Sequence[str], env: Mapping[s
     return list(map(package_of, records))
 
 
-async def _fill(folder: str, absent: Mapping[Path, Package], env: Mapping[str, str]) -> None:
+async def _fill(folder: str, absent: Mapping[Path, Package], env: Mapping[str, str], reporter: Reporter) -> None:
     from rattler.index import index_fs
 
     client = client_for(env)
-    for path, package in absent.items():
-        await _download(client, package, path)
+    megabytes = {path: (package.size_bytes or 0) / 1e6 for path, package in absent.items()}
+    with reporter.activity(unit="MB") as activity:
+        for (path, package), done in zip(absent.items(), accumulate(megabytes.values(), initial=0), strict=False):
+            activity.advance(round(done), round(sum(megabytes.values())), path.name.rsplit("-", 2)[0])
+            await _download(client, package, path)
     await index_fs(Path(folder), write_zst=False, write_shards=False)
 
 

@@ -154,7 +154,13 @@ class Workspace:
         return packages
 
     def install(
-        self, pixi: Pixi, manifest: Manifest, recipe: Recipe, packages: Sequence[Package], log: IO[bytes], say: Say
+        self,
+        pixi: Pixi,
+        manifest: Manifest,
+        recipe: Recipe,
+        packages: Sequence[Package],
+        log: IO[bytes],
+        reporter: Reporter,
     ) -> Installed:
         described = pixi.ask("find the environment's folder", ["info", *self._named])["environments_info"]
         root = next(info["prefix"] for info in described if info["name"] == manifest.environment)
@@ -162,8 +168,8 @@ class Workspace:
         absent, cache = prefix.damaged(root, stems), pixi.env["PIXI_CACHE_DIR"]
         sizes = {package.stem: package.size_bytes or 0 for package in packages if package.stem in absent}
         downloads = [size for stem, size in sizes.items() if not os.path.isdir(f"{cache}/pkgs/{stem}")]
-        say(f"Installing {recipe.label} in {root}")
-        check_space(downloads, list(sizes.values()), cache, root, say)
+        reporter.say(f"Installing it in {self.folder}")
+        check_space(downloads, list(sizes.values()), cache, root, reporter.say)
         # A login node has no driver, and pixi would refuse a CUDA build there.
         override = {"CONDA_OVERRIDE_CUDA": recipe.cuda} if recipe.cuda else {}
         arguments = ["install", *self._named, "--environment", manifest.environment, "--frozen"]
@@ -171,7 +177,7 @@ class Workspace:
         try:
             # No plan may pick from a prefix that a kill has left half changed.
             unregister(self.home, self.folder)
-            with prefix.restored_on_failure(root), prefix.progress(root, stems, say):
+            with prefix.restored_on_failure(root), prefix.progress(root, sizes, reporter):
                 prefix.disown(root, absent)
                 pixi.change("install", arguments, log, manifest.environment, **override)
                 if skipped := prefix.unrecorded(root, stems):
