@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from cudafix import __version__
 from cudafix.cli.output import print_json, tell
@@ -23,9 +24,25 @@ from cudafix.system.templates import template_path
 _COMMANDS = ("plan", "emit", "verify", "apply", "install", "run", "probe", "explain", "inspect", "example", "clean")
 
 
+class _OwnHelp:
+    def get_help(self, context: object) -> str:
+        from cudafix.cli.help import help_text
+
+        return help_text(self, context)
+
+
+class _Command(_OwnHelp, TyperCommand):
+    pass
+
+
+class _Group(_OwnHelp, TyperGroup):
+    pass
+
+
 def _app(arguments: Sequence[str]) -> typer.Typer:
     """With only the command that is called for, as loading the others costs time."""
     app = typer.Typer(
+        cls=_Group,
         help="Turn a broken CUDA environment into a working one with no root, and prove it.",
         context_settings={"help_option_names": ["-h", "--help"]},
         pretty_exceptions_enable=False,
@@ -34,7 +51,7 @@ def _app(arguments: Sequence[str]) -> typer.Typer:
     app.callback(invoke_without_command=True)(_root)
     for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
         command = getattr(import_module(f"cudafix.cli.{name}"), name)
-        app.command(context_settings={"allow_interspersed_args": name != "run"})(command)
+        app.command(cls=_Command, context_settings={"allow_interspersed_args": name != "run"})(command)
     return app
 
 
@@ -71,7 +88,8 @@ def _run(arguments: Sequence[str]) -> int:
         return _fail(arguments, error.message, error.hint, error.exit_status)
     except typer.TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
-        return _fail(arguments, message, "See: cudafix COMMAND --help", EXIT_USAGE)
+        named = [name for name in arguments[:1] if name in _COMMANDS]
+        return _fail(arguments, message, " ".join(["See: cudafix", *named, "--help"]), EXIT_USAGE)
     except SystemExit as stop:
         if isinstance(stop.code, int) and stop.code > 128:
             return _fail(arguments, "interrupted", None, stop.code)

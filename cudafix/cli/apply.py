@@ -43,21 +43,25 @@ def apply(
     channels: Annotated[
         list[str] | None, Option("--channel", metavar="CHANNEL", help="In place of conda-forge. Repeatable.")
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the manifest or the repair; change nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="With --pixi or --repair: only show it.")] = False,
     no_install: Annotated[bool, Option("--no-install", help="Stop after writing the lock files.")] = False,
     save_channel: Annotated[str | None, Option("--save-channel", metavar="DIR", help=_SAVE)] = None,
     repair: Annotated[bool, Option("--repair", help="First mend the served Python's broken packages.")] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before a repair.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="With --repair: do not ask first.")] = False,
     undo: Annotated[bool, Option("--undo-repair", help="Put back what the last repair replaced, and stop.")] = False,
     submit: Annotated[bool, Option("--submit", help=_SUBMIT)] = False,
     cancel: Annotated[bool, Option("--cancel", help="Withdraw the jobs that --submit left in the queue.")] = False,
     light: Annotated[bool, Option("--light", help=_LIGHT)] = False,
-    shell: Annotated[str | None, Option(metavar="sh|fish|csh", help="The script's. Default: the caller's.")] = None,
+    shell: Annotated[
+        str | None, Option(metavar="sh|fish|csh", help="The script's shell. Default: the calling one.")
+    ] = None,
     require_gpu: RequireGpu = False,
     timeout: Timeout = None,
     as_json: Json = False,
 ) -> int:
-    """Plan, emit and verify, trying the next set until one is proven. With --pixi, install one first."""
+    """Find a toolchain that passes the checks, and write its script. With --pixi it installs, and with --repair it
+    mends the packages first.
+    """
     if cancel:
         return _cancel(options, as_json)
     options = replace(options, submit=submit)

@@ -18,7 +18,7 @@ _ALL = "Also remove the scripts, views and environments that a later plan has re
 
 def clean(
     everything: Annotated[bool, Option("--all", help=_ALL)] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only list.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List it, and remove nothing.")] = False,
     yes: Annotated[bool, Option("-y", "--yes", help="Do not ask first. Only a terminal is ever asked.")] = False,
     forget: Annotated[
         bool, Option("--forget", help="Also forget the outcomes and targets of apply, and node snapshots.")

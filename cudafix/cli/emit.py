@@ -19,6 +19,8 @@ from cudafix.model.errors import EXIT_OK, BlockedError, InputError
 from cudafix.model.json_records import SCHEMA
 from cudafix.model.plan import Plan
 
+_FORMAT = f"What to write: {', '.join(FORMATS)}. Default: script."
+
 
 def lenient_plan(options: Options) -> Plan:
     """Serve what is ready and name the rest, unless the user asked for something that is blocked."""
@@ -37,15 +39,20 @@ def lenient_plan(options: Options) -> Plan:
 def emit(
     options: Options,
     shell: Annotated[
-        str | None, Option(metavar="sh|fish|csh", help="Default: the calling shell.", autocompletion=completion.shells)
+        str | None,
+        Option(
+            metavar="sh|fish|csh",
+            help="The script's shell. Default: the calling one.",
+            autocompletion=completion.shells,
+        ),
     ] = None,
     form: Annotated[
-        str, Option("--format", metavar="|".join(FORMATS), help="What to write.", autocompletion=completion.formats)
+        str, Option("--format", metavar="FORMAT", help=_FORMAT, autocompletion=completion.formats)
     ] = "script",
     output: Annotated[str | None, Option("-o", "--output", metavar="FILE", help="Write it here.")] = None,
     as_json: Json = False,
 ) -> int:
-    """Write the script and print its path. Use it as: source "$(cudafix emit)" """
+    """Write the script that sets the environment up, and print its path."""
     form, output = form.strip().lower(), output and os.path.expanduser(output)
     if form not in FORMATS:
         raise InputError(f"--format {form}: no such format", f"Choose from {', '.join(FORMATS)}.")

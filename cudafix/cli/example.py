@@ -14,7 +14,8 @@ from cudafix.model.json_records import SCHEMA
 
 
 def example(
-    folder: Annotated[str, Argument(metavar="[DIR]", help="Where it goes.")] = "nbody", as_json: Json = False
+    folder: Annotated[str, Argument(metavar="[DIR]", help="Where it goes. Default: nbody.")] = "nbody",
+    as_json: Json = False,
 ) -> int:
     """Copy out the N-body PyTorch extension, to read, build and change."""
     paths = copy_example(folder)

@@ -27,7 +27,7 @@ def plan(
     replay: Annotated[str | None, Option(metavar="FILE", help="Plan from a snapshot; run nothing.")] = None,
     as_json: Json = False,
 ) -> int:
-    """Show what is wrong now, what would work and why, and what would change."""
+    """Say what is wrong now, what would work, and the next step. It changes nothing."""
     if replay is not None and (options.python or options.search or options.refresh):
         hint = "Give them to cudafix probe when you take the snapshot."
         raise InputError(

@@ -22,7 +22,7 @@ def probe(
     output: Annotated[str | None, Option("-o", "--output", metavar="DIR", help=_OUTPUT)] = None,
     as_json: Json = False,
 ) -> int:
-    """Print this machine's snapshot as JSON, for plan --replay or --host. With --slurm, write the nodes'."""
+    """Print a snapshot of this machine as JSON, or write one for each kind of Slurm node."""
     if bool(options.slurm or options.partitions) != bool(output):
         raise InputError("--slurm or --partition and -o DIR go together", "For this machine: cudafix probe > FILE")
     if not output:

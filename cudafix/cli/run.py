@@ -18,8 +18,11 @@ _NOT_FOUND, _NOT_EXECUTABLE = 127, 126
 
 
 @takes_options()
-def run(options: Options, command: Annotated[list[str], Argument(metavar="-- COMMAND...")]) -> int:
-    """Run a command in the planned environment."""
+def run(
+    options: Options,
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="The command and its arguments.")],
+) -> int:
+    """Run a command under the script, and leave this shell as it is."""
     if not command[0]:
         raise InputError("the command to run is empty")
     plan = lenient_plan(options)

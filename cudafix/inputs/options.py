@@ -61,7 +61,7 @@ class Options:
     slurm: bool = _flag(False, "--slurm", None, "Plan for every GPU partition, by probing its nodes with srun.")
     partitions: Sequence[str] = _flag((), "--partition", "NAME", "Plan for this Slurm partition.")
     srun_args: Sequence[str] = _flag((), "--srun-arg", "ARG", "Pass this to srun, as in --srun-arg=--account=NAME.")
-    queue_wait: int | None = _flag(None, "--queue-wait", "SECONDS", "How long a job may queue; 60.")
+    queue_wait: int | None = _flag(None, "--queue-wait", "SECONDS", "How long a job may queue. Default: 60.")
     wake: bool = _flag(False, "--wake", None, "Let a job boot a node that is powered down.")
     refresh: bool = _flag(False, "--refresh", None, "Read the modules and probe the nodes again.", is_carried=False)
     submit: bool = False

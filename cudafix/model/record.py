@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
 T = TypeVar("T")
@@ -17,7 +17,7 @@ def _values(self: Any) -> tuple[object, ...]:
 
 
 def _shown(self: Any) -> str:
-    values = (f"{field.name}={getattr(self, field.name)!r}" for field in fields(self) if field.repr)
+    values = (f"{one.name}={getattr(self, one.name)!r}" for one in fields(self) if one.repr)
     return f"{type(self).__qualname__}({', '.join(values)})"
 
 
@@ -31,7 +31,7 @@ def _record(cls: Any) -> Any:
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
 
-    @dataclass_transform(frozen_default=True)
+    @dataclass_transform(frozen_default=True, field_specifiers=(field,))
     def record(cls: type[T]) -> type[T]: ...
 
 else:

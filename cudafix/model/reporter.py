@@ -27,9 +27,10 @@ class Activity:
 
     @property
     def count(self) -> str:
-        """As in `3 of 7 files`; empty until something is counted."""
-        of_total = f" of {self.total}" if self.total else ""
-        return f"{self.done}{of_total} {self.unit}".rstrip() if self.done or self.total else ""
+        """As in `3 of 7 files`, or `file 3` with no total; empty until something is counted."""
+        if self.total:
+            return f"{self.done} of {self.total} {self.unit}"
+        return f"{self.unit.removesuffix('s')} {self.done}" if self.done else ""
 
     def advance(self, done: int, total: int = 0, detail: str = "") -> None:
         """Note how much is done, of how much if that is known, and what is in hand."""

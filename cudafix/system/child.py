@@ -95,6 +95,11 @@ def run(
     return Result(status, os.fsdecode(stdout or b""), os.fsdecode(stderr or b""), failure)
 
 
+def is_stopping() -> bool:
+    """Whether an interrupt is ending the children, so that a failure says nothing of them."""
+    return _stopping.is_set()
+
+
 def reap(process: subprocess.Popen[bytes]) -> None:
     """End a child and all that it started."""
     _kill_group(process.pid)

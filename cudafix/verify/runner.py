@@ -94,7 +94,7 @@ class Runner:
             if check.status != "ran":
                 break
         check = replace(check, seconds=round(time.monotonic() - started, 2))
-        if self.options.progress:
+        if self.options.progress and not child.is_stopping():
             self.options.progress(spec.name, check)
         return check
 
