@@ -50,6 +50,17 @@ class BuildVariable:
 
 
 @record
+class ToolkitPath:
+    """A Makefile's variable that holds the path of one machine's toolkit, or of a part of it."""
+
+    variable: str
+    root: str
+    part: str
+    """As `/bin/nvcc`; empty for the toolkit itself."""
+    where: str
+
+
+@record
 class TorchPin:
     where: str
     versions: str = ""
@@ -90,6 +101,7 @@ class Project:
     """Those that cudafix may set."""
     reads: tuple[str, ...] = ()
     """The names of all that its build reads."""
+    toolkit_paths: tuple[ToolkitPath, ...] = ()
     cmake_switches: tuple[Mention, ...] = ()
     """CMake options that turn CUDA on, and are off by default."""
     uses_cmake: bool = False

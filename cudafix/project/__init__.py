@@ -12,6 +12,7 @@ from cudafix.model.project import Project
 from cudafix.project.cmake import cmake_libraries, cmake_switches, cmake_variables
 from cudafix.project.files import list_files, read_build_file
 from cudafix.project.flags import hard_coded_archs, hard_coded_standards, linked_libraries, names_cuda_compiler
+from cudafix.project.make import toolkit_paths
 from cudafix.project.metadata import read_metadata
 from cudafix.project.setup_py import read_setup
 from cudafix.project.sources import read_sources
@@ -60,6 +61,7 @@ def read_project(root: str) -> Project:
         unincluded=sources.unincluded,
         variables=tuple(variables.values()),
         reads=tuple(sorted({found.name for found in read})),
+        toolkit_paths=tuple({path.variable: path for path in toolkit_paths(make)}.values()),
         cmake_switches=cmake_switches(cmake),
         uses_cmake=bool(cmake),
         earlier_build=f"{root}/build" if any(name.startswith("temp.") for name in names_in(f"{root}/build")) else None,

@@ -1,5 +1,7 @@
 """What a plan says of a project, and what its script does about it, on made-up hosts."""
 
+import subprocess
+
 import pytest
 
 from cudafix.model.driver import Driver
@@ -122,3 +124,20 @@ def test_the_flags_in_cudacxx_stay_unless_they_would_override_the_set(plan):
     made = plan({}, host, gpus=["9.0"])
     assert made.toolkit.version == "12.8"
     assert made.env["CUDACXX"] == f"{made.env['CUDA_HOME']}/bin/nvcc --extended-lambda -DA=1"
+
+
+@pytest.mark.full
+def test_make_is_given_the_scripts_toolkit_for_the_paths_in_its_files(plan, tmp_path):
+    lines = ["NVCC := /gone/cuda-11.1/bin/nvcc", "CUDA_HOME = /gone/cuda", "LIBS = /gone/cuda/lib64", "LIBS += more"]
+    made = plan({"Makefile": "\n".join([*lines, "all:", "\t@echo $(NVCC) $(CUDA_HOME) $(LIBS)"])})
+    assert "Makefile sets NVCC to /gone/cuda-11.1/bin/nvcc" in " ".join(finding.message for finding in made.findings)
+    env = {"PATH": "/usr/bin:/bin", **{name: made.env[name] for name in ("MAKEFLAGS", "CUDA_HOME")}}
+    printed = subprocess.check_output(["make", "-s"], cwd=tmp_path, env=env, text=True)
+    assert printed.split() == [f"{env['CUDA_HOME']}/bin/nvcc", env["CUDA_HOME"], "/gone/cuda/lib64", "more"]
+
+
+@pytest.mark.parametrize(("requires", "isolation"), [('"setuptools"', "1"), ('"setuptools", "torch"', None)])
+def test_with_no_torch_yet_a_build_stays_isolated_only_if_it_brings_its_own(plan, requires, isolation):
+    files = {"setup.py": TORCH, "pyproject.toml": f"[build-system]\nrequires = [{requires}]"}
+    made = plan(files | {"requirements.txt": "torch"}, hosts.host([hosts.toolkit("13.0")]))
+    assert made.env.get("UV_NO_BUILD_ISOLATION") == isolation

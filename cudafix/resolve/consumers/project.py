@@ -41,6 +41,7 @@ class _ProjectRules(Consumer):
             *steering.switches(context, self.project),
             *steering.arch_lists(context, self.project, selection.archs),
             *steering.cmake_arguments(context, self.project, selection.archs),
+            *steering.make_overrides(context, self.project, draft.cuda_home),
             *steering.no_isolation(context, self.project),
         )
 

@@ -51,6 +51,7 @@ def _of_variables(context: Context, project: Project, plan: Plan) -> Iterator[Ad
         *steering.switches(context, project),
         *steering.arch_lists(context, project, plan.archs),
         *steering.cmake_arguments(context, project, plan.archs),
+        *steering.make_overrides(context, project, plan.toolkit.root if plan.toolkit else None),
     ):
         yield Adjustment(f"{edit.name}, as {edit.why}", f"export {_set(edit.name, edit.value or '')}")
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 
 from cudafix.model.finding import Finding, Severity, fault
 from cudafix.model.fix import Fix
-from cudafix.model.project import Project
+from cudafix.model.project import Project, TorchPin
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import version
 from cudafix.resolve.context import Context
@@ -24,6 +25,7 @@ def project_faults(context: Context, project: Project, selection: Selection) -> 
     if toolkit and compiler:
         yield from _includes(context, project, toolkit, compiler)
     yield from _steering(context, project, selection)
+    yield from _toolkit_paths(context, project)
     yield from _pin(context, project)
     if project.earlier_build and not context.request.adjustments.for_install:
         message = f"pip would reuse what is in {project.earlier_build}, whichever torch and GPU that was built for."
@@ -84,15 +86,27 @@ def _steering(context: Context, project: Project, selection: Selection) -> Itera
         yield fault("pip-build-isolation", message, "warning")
 
 
+def _toolkit_paths(context: Context, project: Project) -> Iterator[Finding]:
+    for path in steering.unsteered_paths(context, project):
+        if context.toolkit_at(path.root) is None:
+            message = f"{path.where} sets {path.variable} to {path.root}{path.part}, where no toolkit was found."
+            yield fault("cuda-home-stale", message, "warning")
+
+
+def _torch_first(context: Context, project: Project, pin: TorchPin) -> Fix:
+    """How to get the torch that the build imports."""
+    torch = f"torch{pin.versions}"
+    if context.python and not context.python.keeper:
+        return Fix.command("install", "cudafix", "install", torch, project.root, drops=("--project",))
+    by_pip = shlex.join(["pip", "install", torch])
+    return Fix.by_user(f"Install it first, in the project's own venv: uv sync --no-install-local, or {by_pip}")
+
+
 def _pin(context: Context, project: Project) -> Iterator[Finding]:
     pin, torch = project.torch, context.torch
     if pin and project.builds_with_torch and not (torch or project.pixi_manifest):
-        in_turn = Fix.command(
-            "install", "cudafix", "install", f"torch{pin.versions}", project.root, drops=("--project",)
-        )
-        yield Finding.of(
-            "pip-build-isolation", "warning", "The build imports torch, which is not installed yet.", in_turn
-        )
+        message = "The build imports torch, which is not installed yet."
+        yield Finding.of("pip-build-isolation", "warning", message, _torch_first(context, project, pin))
     if pin and torch and not pin.admits(version(torch.version).base_version):
         message = f"{pin.where} asks for torch{pin.versions}, and {torch.version} is installed."
         fix = "cudafix install builds against the installed one; pip would replace it."

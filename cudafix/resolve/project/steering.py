@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from cudafix.data.builds import role_of
 from cudafix.model.arch import Arch
+from cudafix.model.change import name_in
 from cudafix.model.environment import Assign
 from cudafix.model.host import Host
-from cudafix.model.project import BuildVariable, Project
+from cudafix.model.project import BuildVariable, Project, ToolkitPath
 from cudafix.resolve.context import Context
 
 # pip reads its variable backwards: 0 turns the isolation off.
@@ -20,7 +21,7 @@ _JOBS = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
 def steering_names(project: Project | None) -> tuple[str, ...]:
     """The variables that the script may set for a build, beyond those that every snapshot records."""
     own = (variable.name for variable in (project.variables if project else ()))
-    return (*own, *_NO_ISOLATION, *_JOBS, "CMAKE_ARGS")
+    return (*own, *_NO_ISOLATION, *_JOBS, "CMAKE_ARGS", "MAKEFLAGS")
 
 
 def switches(context: Context, project: Project) -> Iterator[Assign]:
@@ -40,6 +41,21 @@ def cmake_arguments(context: Context, project: Project, archs: Sequence[Arch]) -
     wanted["CMAKE_CUDA_ARCHITECTURES"] = ";".join(arch.cmake for arch in archs)
     if added := [f"-D{name}={value}" for name, value in wanted.items() if not re.search(rf"-D ?{name}\b", present)]:
         yield Assign("CMAKE_ARGS", " ".join([present, *added]).strip(), "the project's CMake is to build for the GPU")
+
+
+def unsteered_paths(context: Context, project: Project) -> list[ToolkitPath]:
+    """The Makefiles' paths to a toolkit that MAKEFLAGS does not override yet."""
+    given = context.env.get("MAKEFLAGS", "")
+    return [path for path in project.toolkit_paths if not re.search(rf"\b{path.variable}=", given)]
+
+
+def make_overrides(context: Context, project: Project, home: str | None) -> Iterator[Assign]:
+    """What gives make the script's toolkit. It takes MAKEFLAGS as its command line, which outranks a Makefile."""
+    if home and (paths := unsteered_paths(context, project)):
+        escaped = home.replace(" ", "\\ ")
+        words = (f"{path.variable}={escaped}{path.part}" for path in paths)
+        value = " ".join([context.env.get("MAKEFLAGS", ""), *words]).strip()
+        yield Assign("MAKEFLAGS", value, f"{paths[0].where} names the toolkit at {paths[0].root}")
 
 
 def arch_lists(context: Context, project: Project, archs: Sequence[Arch]) -> Iterator[Assign]:
@@ -64,8 +80,9 @@ def misses_a_gpu(host: Host, project: Project) -> bool:
 
 
 def no_isolation(context: Context, project: Project) -> Iterator[Assign]:
-    """What lets pip and uv build against the torch that is installed."""
-    if project.is_python and project.builds_with_torch and context.torch:
+    """What lets pip and uv build against the environment's torch, even one that is installed after sourcing."""
+    brings_its_own = not context.torch and "torch" in map(name_in, project.build_requirements)
+    if project.is_python and project.builds_with_torch and not brings_its_own:
         why = "the build imports torch, and must get the installed one"
         yield from (Assign(name, value, why) for name, value in _NO_ISOLATION.items())
 
