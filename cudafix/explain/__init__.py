@@ -9,7 +9,7 @@ from cudafix.explain.machine import Machine
 from cudafix.explain.outline import Outline
 from cudafix.explain.ranking import rank
 from cudafix.explain.reading import BLOCK, pieces, utf8_blocks
-from cudafix.explain.scanning import Log, scan
+from cudafix.explain.scanning import Log, complaints, scan
 from cudafix.model.cause import Cause
 
 
@@ -25,7 +25,7 @@ def scan_stream(stream: BufferedIOBase, name: str) -> Log:
 def _scan(blocks: Iterable[bytes]) -> Log:
     outline = Outline()
     hits = scan(map(outline.take, pieces(blocks)))
-    return Log(tuple(hits), outline.ending, outline.reports)
+    return Log((*hits, *complaints(outline.passages)), outline.ending, outline.reports)
 
 
 def causes_of(log: Log, machine: Machine | None = None) -> list[Cause]:

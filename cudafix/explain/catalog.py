@@ -25,7 +25,7 @@ SIGNATURE_FILES = (
     "program",
     "shapes",
 )
-Role = Literal["error", "fallback", "symptom", "warning", "aftermath", "unrelated"]
+Role = Literal["error", "fallback", "symptom", "warning", "aftermath", "complaint", "unrelated"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +60,14 @@ def signatures() -> tuple[Signature, ...]:
     return tuple(_signature(row) for name in SIGNATURE_FILES for row in load(f"explain/{name}")["signatures"])
 
 
+def signature_named(name: str) -> Signature:
+    return next(signature for signature in signatures() if signature.name == name)
+
+
 @cache
 def as_read_by(shape: Signature, name: str) -> Signature:
     """The signature that a shape's reader named, in a role no higher than the shape's own."""
-    named = next(signature for signature in signatures() if signature.name == name)
+    named = signature_named(name)
     return max(named, replace(named, role=shape.role), key=lambda signature: get_args(Role).index(signature.role))
 
 

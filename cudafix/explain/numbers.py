@@ -12,17 +12,6 @@ from cudafix.model.host import Host
 from cudafix.model.versions import major, release, short
 
 Values = Mapping[str, str]
-NUMBER_CLUES = (
-    "arch-was-dropped",
-    "arch-once-new",
-    "same-cuda-major",
-    "other-cuda-major",
-    "gcc-over-limit",
-    "gcc-within-limit",
-    "cuda-13",
-    "before-cuda-13",
-    "not-the-runtime",
-)
 
 
 def clues_from(tables: Tables, values: Values) -> set[str]:

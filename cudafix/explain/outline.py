@@ -1,8 +1,11 @@
-"""What a log shows apart from its known messages: its last error, its system, and the reports pasted into it."""
+"""What a log shows apart from its known messages: its last errors, its system, and the reports pasted into it."""
 
 from __future__ import annotations
 
 import re
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
 
 from cudafix.explain.reading import Piece, decoded, tidy
 from cudafix.model.record import record
@@ -38,6 +41,22 @@ _WINDOWS = re.compile(
     rb"|Visual (?:Studio(?! Code)|C\+\+)|DLL load failed|python\.exe|\b(?:error C|LNK)\d{4}\b|paging file"
 )
 _BUILD = re.compile(rb"setup\.py|build_ext|[Bb]uilding wheel|build wheels|ninja: build stopped|CMake Error")
+# A logger's ERROR, with no colon, is left out: servers log so what they go on without.
+_RAISED = (b"rror:", b"ERROR:", b"Exception:", b"CMake Error", b"AssertionError\n")
+_MOST_RAISED, _MOST_QUOTED_LINES = 8, 6
+_GOES_ON = re.compile(
+    r"\b(?:INFO|DEBUG|NOTE|WARN|OKAY|Successfully)|[Ww]arning\b|\bnote:|^\W*(?:--|[IW]\d{0,4}) |\braise \w+\("
+    r"|(?i:fall\w* ?back|\b(?:using|will use|skip\w*|accepting|continuing|retrying|ignor\w+|optional|is off|will be)\b)"
+)
+_ONLY_WARNS = re.compile(r"\b(?:INFO|DEBUG|WARN|WARNING)\b|[Ww]arning\b|^\W*[IW]\d{0,4} |\braise \w+\(|\bexcept ")
+
+
+@record
+class Passage:
+    """An error's message, and the text around it."""
+
+    message: str
+    context: str
 
 
 @record
@@ -57,6 +76,7 @@ class Outline:
         self.reports = ""
         """The text around whatever may be the output of nvidia-smi, pip list and their like."""
         self._failures: dict[bytes, bytes] = {}
+        self._raised: deque[tuple[bytes, bytes]] = deque(maxlen=_MOST_RAISED)
         self._tail = b""
 
     def take(self, piece: Piece) -> Piece:
@@ -65,12 +85,10 @@ class Outline:
         for mark in _FAILURE_MARKS:
             if (at := text.rfind(mark, piece.start, piece.end + len(mark))) >= 0:
                 self._failures[mark] = text[max(at - _TRACEBACK, 0) : at] + text[at : at + _LINE].partition(b"\n")[0]
+        places = {at for mark in _RAISED for at in islice(_places_from_last(piece, mark), _MOST_RAISED)}
+        self._raised += ((text[max(at - _TRACEBACK, 0) : at], text[at : at + 2 * _LINE]) for at in sorted(places))
         if len(self.reports) < _MOST_REPORT_TEXT:
-            places = [found.start() for mark in _REPORT_MARKS for found in mark.finditer(text)]
-            if places:
-                self.reports += (
-                    decoded(text[max(min(places) - _AROUND_REPORT, 0) : max(places) + _AROUND_REPORT]) + "\n"
-                )
+            self.reports += _around_reports(text)
         return piece
 
     @property
@@ -80,6 +98,33 @@ class Outline:
         lines = tuple(tidy(line) for line in decoded(text.rpartition(b"Traceback (most")[2]).split("\n"))
         error = lines[-1][-2 * _LINE :] if failure else None
         return Ending(lines, error, bool(_BUILD.search(text)), looks_like_windows(text))
+
+    @property
+    def passages(self) -> Iterator[Passage]:
+        """The last errors, in the log's order. A few lines with no sign of going on are an error that was quoted."""
+        for before, after in self._raised:
+            above, _, start = decoded(before).rpartition("\n")
+            rest, *below = decoded(after).split("\n")
+            # CMake and some packages give the place first, and the message on the next line.
+            lines = [start[-_LINE:] + rest, *(below[:1] if rest.rstrip().endswith((":", ")")) else ())]
+            if not _ONLY_WARNS.search(start):
+                traceback = above.rpartition("Traceback (most")[2]
+                yield Passage(tidy("\n".join(lines)), "\n".join((traceback, start + rest, *below)))
+        text = decoded(self._tail)
+        lines = list(filter(None, map(tidy, text.split("\n"))))
+        if len(self._tail) < _TRACEBACK and len(lines) <= _MOST_QUOTED_LINES and not any(map(_GOES_ON.search, lines)):
+            yield from (Passage(line[: 2 * _LINE], text) for line in lines)
+
+
+def _places_from_last(piece: Piece, mark: bytes) -> Iterator[int]:
+    at = piece.end
+    while (at := piece.text.rfind(mark, piece.start, at + len(mark) - 1)) >= 0:
+        yield at
+
+
+def _around_reports(text: bytes) -> str:
+    places = [found.start() for mark in _REPORT_MARKS for found in mark.finditer(text)]
+    return decoded(text[max(min(places) - _AROUND_REPORT, 0) : max(places) + _AROUND_REPORT]) + "\n" if places else ""
 
 
 def looks_like_windows(text: bytes) -> bool:

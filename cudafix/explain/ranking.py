@@ -81,7 +81,7 @@ def _pasted_faults(machine: Machine) -> list[Cause]:
 def _leading(hits: Sequence[Hit]) -> list[Hit]:
     """The hits that can be why the job failed: a warning counts only where nothing else went wrong."""
     failed_otherwise = any(hit.role == "unrelated" for hit in hits)
-    for role in ("error", "fallback", "symptom", "warning", "aftermath"):
+    for role in ("error", "fallback", "symptom", "warning", "aftermath", "complaint"):
         if role == "warning" and failed_otherwise:
             continue
         if found := [hit for hit in hits if hit.role == role and any(weight > 0 for weight in _weights(hit).values())]:

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from cudafix.explain.catalog import Role, Signature, anchor_index, as_read_by, clues, signatures
-from cudafix.explain.outline import Ending, looks_like_windows
+from cudafix.explain.catalog import Role, Signature, anchor_index, as_read_by, clues, signature_named, signatures
+from cudafix.explain.complaints import first_complaint
+from cudafix.explain.outline import Ending, Passage, looks_like_windows
 from cudafix.explain.reading import Piece, decoded, tidy
 from cudafix.explain.shapes import Reading, failed_import, header, link, loaded_file, symbol, undeclared_name
-from cudafix.explain.statements import absent_thing, complaint
+from cudafix.explain.statements import absent_thing
 from cudafix.explain.wording import Squeezed, Wording, squeeze
 from cudafix.model.record import record
 
@@ -30,7 +31,6 @@ _READERS: dict[str, Callable[[str], Reading | None]] = {
     "name": undeclared_name,
     "import": failed_import,
     "statement": absent_thing,
-    "complaint": complaint,
 }
 # The other shapes rest on what else the line holds, such as the word "error".
 _READ_WHEN_WRAPPED = ("header", "link", "load", "symbol")
@@ -113,6 +113,13 @@ def scan(pieces: Iterable[Piece]) -> list[Hit]:
     return list(hits.values())
 
 
+def complaints(passages: Iterable[Passage]) -> Iterator[Hit]:
+    """The first error that the last resort can read, if there is one."""
+    if found := first_complaint(passages):
+        name, passage = found
+        yield _hit(signature_named(name), "complaint", passage.message, {}, passage.context.encode())
+
+
 def _hit(signature: Signature, role: Role, evidence: str, values: dict[str, str], nearby: bytes) -> Hit:
     found, around = _clues_in(squeeze(_LISTED_PACKAGE.sub(b"", nearby)))
     found |= {name for name, pattern in PUNCTUATION_CLUES.items() if pattern.search(evidence)}
@@ -145,10 +152,9 @@ def _matches(
     anchors = anchor_index().likely_in(squeezed.text)
     start, end = squeezed.offset_of(piece.start), squeezed.offset_of(piece.end)
     # A shape's words are everyday ones, so its search goes on only where something speaks of an error.
-    # That of the last resort never does, as its words are the commonest.
     has_error = b"error" in squeezed.text
     for signature in signatures():
-        may_go_on = not signature.shape or (has_error and signature.role != "aftermath")
+        may_go_on = not signature.shape or has_error
         for wording in signature.wordings:
             goes_on = may_go_on and wording not in in_earnest
             if (present := wording.anchors & anchors) and (seen[wording] < _MATCH_LIMIT or goes_on):

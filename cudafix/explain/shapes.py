@@ -37,6 +37,8 @@ def header(line: str) -> Reading | None:
     name = (found[1] or found[2]) if found else ""
     if re.match("THC?/", name):
         return "gone-from-torch", {}
+    if re.fullmatch(load("explain/names")["newer_header"], name):
+        return "newer-toolkit-header", {}
     if re.fullmatch(load("explain/names")["windows_sdk"], name) and "C1083" in line:
         return "no-compiler", {}
     return _for_building(library_of_header(name), "library-header")
@@ -104,6 +106,10 @@ def symbol(line: str) -> Reading | None:
         return "conda-linker", {}
     if is_loading and _TORCH_NAMESPACE.match(name):
         return "torch-symbol", {}
+    if is_loading and re.match(r"_Z\w{0,4}?(?:10tensorflow|3tsl)", name):
+        return "tensorflow-symbol", {}
+    if is_loading and name.startswith("nvml"):
+        return "driver-too-old", {}
     versioned = re.search(r", version (lib\w+)\.so", line)
     library = library_of_symbol(name) or (library_of_file(versioned[1]) if versioned else None)
     if library and library.name == "driver" and not is_loading:
@@ -112,6 +118,8 @@ def symbol(line: str) -> Reading | None:
         return "shadowed-library-symbol" if is_loading else "library-left-off-the-link", {"library": library.name}
     if is_loading and name.startswith("__cudaRegisterLinkedBinary"):
         return "own-symbol", {}
+    if library and library.name == "cudart" and re.search(r"_v\d$", name):
+        return "parts-differ", {}
     if not is_loading or library:
         return None
     if re.match("_Z(?:T[VIS])?N?K?St", name):
@@ -127,8 +135,11 @@ def undeclared_name(line: str) -> Reading | None:
     if re.search(r"overloaded function\W+atomicAdd", line):
         return "needs-newer-gpu", {}
     name, names = _name_in(line), load("explain/names")
-    if cuda := key_for(name, names["last_cuda"]):
-        return "gone-from-cuda", {"name": name, "last_cuda": cuda}
+    for cuda, pattern in names["changed_after_cuda"].items():
+        if not name and re.search(pattern, line):
+            return "gone-from-cuda", {"last_cuda": cuda}
+    if last := key_for(name, names["last_cuda"]):
+        return "gone-from-cuda", {"name": name, "last_cuda": last}
     if include := key_for(name, names["header"]):
         return "macro-never-included" if name.isupper() else "include-dropped", {"name": name, "header": include}
     if standard := key_for(name, names["standard"]):
@@ -174,17 +185,40 @@ def failed_import(line: str) -> Reading | None:
         name = found[1].rstrip(".")
         return _missing_module(name) or _missing_from_package(name, line)
     if found := re.search(rf"cannot import name\s*{_MODULE}(?:\s*from (?:partially \w+ module )?{_MODULE})?", line):
-        # A file outside the installed packages is the user's own.
-        is_own = re.search(r"\(.*\.py\)", line) and "-packages" not in line
-        return _missing_module(f"{found[2] or ''}.{found[1]}") or (None if is_own else ("python-interface-changed", {}))
+        return _missing_name(found[2] or "", found[1], line)
     if found := re.search(rf"NameError: name\s*{_MODULE}", line):
-        # A build that leaves CUDA out has no `_C`. An extension with a name of its own is never built without it.
-        signature = "compiled-part-skipped" if found[1].startswith("_") else "compiled-part-missing"
-        is_optional = re.fullmatch(load("explain/names")["optional_import"], found[1])
-        return (signature, {}) if is_optional or is_compiled(found[1]) else None
+        return _never_imported(found[1])
     if found := re.search(rf"(module )?{_MODULE}\s*(?:object )?has no attribute\s*{_MODULE}", line):
         return _missing_attribute(found[2], found[3], line, is_module=bool(found[1]) or found[2] == "module")
     return ("dll-did-not-load", {}) if "DLL load failed" in line else None
+
+
+def _missing_name(module: str, name: str, line: str) -> Reading | None:
+    """The reading for a name that a module which did load lacks."""
+    if module.startswith("triton._C"):
+        return "python-interface-changed", {}
+    if reading := _missing_module(f"{module}.{name}"):
+        return reading
+    # A folder of sources that was never built is imported as an empty package.
+    if "unknown location" in line and _has_gpu_code(module):
+        return "compiled-part-missing", {}
+    # A file outside the installed packages is the user's own.
+    is_own = re.search(r"\(.*\.py\)", line) and "-packages" not in line
+    return None if is_own else ("python-interface-changed", {})
+
+
+def _never_imported(name: str) -> Reading | None:
+    """The reading for a name that is undefined because its import failed in silence."""
+    # A build that leaves CUDA out has no `_C`. An extension with a name of its own is never built without it.
+    if (name.startswith("_") and is_compiled(name)) or re.search("Gpu[A-Z]", name):
+        return "compiled-part-skipped", {}
+    is_optional = re.fullmatch(load("explain/names")["optional_import"], name)
+    return ("compiled-part-missing", {}) if is_optional or is_compiled(name) else None
+
+
+def _has_gpu_code(module: str) -> bool:
+    names = load("explain/names")
+    return module in names["package_of_module"] or module in names["gpu_packages"]
 
 
 def _missing_module(name: str) -> Reading | None:
@@ -201,14 +235,16 @@ def _missing_from_package(module: str, line: str) -> Reading | None:
     # A framework that is there and lacks a submodule is of another release than its user expects.
     if inner and top in names["frameworks"]:
         return "python-interface-changed", {}
+    if inner and "cuda." in module:
+        return "compiled-part-missing", {}
     if inner:
-        return ("compiled-part-missing", {}) if "cuda." in module else None
+        return ("python-interface-changed", {}) if _has_gpu_code(top) else None
     # Programs that can do without such a package say so in words of their own, with no exception.
     if not re.search(r"\wError:", line):
         return None
     if top in names["package_of_module"]:
         return "gpu-package-absent", {"absent": names["package_of_module"][top]}
-    return ("compiled-part-missing", {}) if top in names["built_from_source"] else None
+    return ("gpu-package-absent", {}) if top in names["gpu_packages"] else None
 
 
 def _missing_attribute(owner: str, name: str, line: str, *, is_module: bool) -> Reading | None:
@@ -221,12 +257,19 @@ def _missing_attribute(owner: str, name: str, line: str, *, is_module: bool) -> 
         return "compiled-part-missing", {}
     if not is_module:
         return ("compiled-part-missing", {}) if is_compiled(owner) else None
+    if owner == "torch._C" and name.lower().startswith("_cuda"):
+        return "torch-without-cuda", {}
+    if owner == "cupy" and name in ("cuda", "ndarray", "array"):
+        return "variant-half-removed", {}
     # An inner Python module has the same names in every build of a package.
-    has_builds = "." not in owner or is_compiled(owner.rpartition(".")[2])
+    is_extension = is_compiled(owner.rpartition(".")[2])
+    has_builds = "." not in owner or is_extension
     if ((is_for_gpus and has_builds) or owner.endswith(".cuda")) and not owner.startswith(("torch", "numba", "cupy")):
         return "compiled-part-skipped", {}
-    if is_compiled(name) or is_compiled(owner):
+    if is_compiled(name):
         return "compiled-part-missing", {}
+    if is_extension and not owner.startswith(tuple(load("explain/names")["frameworks"])):
+        return "extension-lacks-a-name", {}
     return "python-interface-changed", {}
 
 

@@ -10,8 +10,6 @@ from cudafix.explain.shapes import Reading, is_compiled, key_for
 _ERROR = re.compile(
     r"\w(?:Error|Exception):|\b(?:ERROR|CRITICAL|FATAL|Exception:|CMake Error)|^\W*(?i:(?:fatal )?error[:\]]|what\(\))"
 )
-# A logger's ERROR is left out: servers log so what they go on without.
-_RAISED = re.compile(r"(?i:error|exception)\w*(?: directive)?:|CMake Error|#error")
 # The end of a subject: that of its clause, or a word that brings in another thing.
 _BREAK = r"[.,:;!](?:\s|$)|\s-\s|\b(?:because|but|so|due|if|in|at|when|while)\b"
 _SUBJECT_AFTER = re.compile(
@@ -36,16 +34,6 @@ def absent_thing(line: str) -> Reading | None:
         # Healthy runs pass over optional parts all the time; one that is said to be CUDA's is worth a word.
         if reading[0] == "compiled-part-missing" and re.search(r"CUDA (?:extension|kernel|op\b)|\.(?:so|pyd)\b", line):
             return "compiled-part-passed-over", {}
-    return None
-
-
-def complaint(line: str) -> Reading | None:
-    """What an error that no wording knows is a case of, by the things that it speaks of together."""
-    if not _RAISED.search(line):
-        return None
-    for signature, patterns in load("explain/names")["complaint"].items():
-        if all(re.search(pattern, line) for pattern in patterns):
-            return signature, {}
     return None
 
 

@@ -8,8 +8,9 @@ import pytest
 from cudafix import explain_text
 from cudafix.data import load
 from cudafix.data.causes import cause_table
+from cudafix.data.tables import shipped_tables
 from cudafix.explain.catalog import anchor_index, clues, signatures
-from cudafix.explain.numbers import NUMBER_CLUES
+from cudafix.explain.numbers import clues_from
 from cudafix.explain.scanning import PUNCTUATION_CLUES
 
 from support import real
@@ -38,7 +39,20 @@ def test_every_cause_has_a_message_here_and_a_signature():
 def test_every_clue_is_defined_and_used():
     used = {clue for signature in signatures() for weights in signature.causes.values() for clue in weights}
     only_for_numbers = {name for name in clues() if name.endswith("-version")}
-    assert used - {"base"} == {*clues(), *NUMBER_CLUES, *PUNCTUATION_CLUES} - only_for_numbers
+    numbers = (
+        {"sm": "60", "nvcc_cuda": "12.1", "torch_cuda": "12.4", "library": "cublas"},
+        {"cuda": "12.1", "gcc": "14", "nvcc_cuda": "12.1", "torch_cuda": "11.8"},
+        {"cuda": "13.0", "gcc": "14"},
+    )
+    of_numbers = {clue for values in numbers for clue in clues_from(shipped_tables(), values)}
+    assert used - {"base"} == {*clues(), *of_numbers, *PUNCTUATION_CLUES} - only_for_numbers
+
+
+def test_every_topic_of_the_last_resort_is_used_by_a_rule_that_names_a_signature():
+    table = load("explain/complaints")
+    used = {topic for rule in table["rules"] for part in ("says", "near", "unless") for topic in rule.get(part, ())}
+    assert used == table["topics"].keys()
+    assert {rule["signature"] for rule in table["rules"]} <= {signature.name for signature in signatures()}
 
 
 def test_every_wording_compiles_and_can_be_found_quickly():
