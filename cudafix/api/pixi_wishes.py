@@ -41,7 +41,7 @@ def read_wishes(
 
 
 def with_pixi_project(options: Options, wishes: Wishes) -> tuple[Options, Wishes]:
-    """Both, with --project and --dir standing for one another where they name a pixi project."""
+    """The options and wishes, with --project and --dir standing for each other if they name a pixi project."""
     folder = wishes.folder or (options.project and os.path.realpath(absolute(options.project)))
     if not folder or wishes.frameworks or wishes.saved_channel:
         return options, wishes

@@ -1,4 +1,4 @@
-"""The steps of the Python API. Each hands one stage's result to the next."""
+"""Probe this machine and plan for it: the first steps of every command."""
 
 from __future__ import annotations
 
@@ -88,4 +88,5 @@ def plan_matrix(
 
 
 def or_ours(env: Environment | None) -> Environment:
+    """The environment given, else a copy of this process's."""
     return dict(os.environ) if env is None else env

@@ -40,23 +40,23 @@ _NOT_THE_SETS_ERROR = re.compile(
 
 @record
 class Attempt:
+    """One set, and how its checks went."""
+
     planned: Planned
     report: Report
 
     @property
     def label(self) -> str:
-        toolkit, compiler = self.planned.plan.toolkit, self.planned.plan.compiler
-        parts = [f"CUDA {toolkit.version} at {toolkit.root}"] if toolkit else []
-        return " with ".join(parts + ([f"{compiler.label} ({compiler.path})"] if compiler else []))
+        return _label_of(self.planned.plan)
 
     def is_still_on(self, host: Host) -> bool:
-        """False once an install has put other versions at the same paths."""
+        """Whether the host still has this set. An install may have put other versions at the same paths."""
         plan = self.planned.plan
         toolkits = {(one.root, one.version) for one in host.toolkits}
         compilers = {(one.path, one.version) for one in host.compilers}
-        return (plan.toolkit is None or (plan.toolkit.root, plan.toolkit.version) in toolkits) and (
-            plan.compiler is None or (plan.compiler.path, plan.compiler.version) in compilers
-        )
+        has_toolkit = plan.toolkit is None or (plan.toolkit.root, plan.toolkit.version) in toolkits
+        has_compiler = plan.compiler is None or (plan.compiler.path, plan.compiler.version) in compilers
+        return has_toolkit and has_compiler
 
     @property
     def blamed(self) -> list[Check]:
@@ -76,7 +76,7 @@ class Attempt:
 
     @property
     def trial(self) -> Trial | None:
-        """None if it shows nothing about the set."""
+        """What there is to remember of it; None if it shows nothing about the set."""
         checks = [check for check in self.report.checks if _builder(check) and check.status != "blocked"]
         unpassed = {_builder(check) for check in checks if check.status == "failed"}
         passed = tuple(sorted(set(map(_builder, checks)) - unpassed))
@@ -94,6 +94,13 @@ def _builder(check: Check) -> str:
     """The check's consumer, if that depends on the toolkit or the compiler; else empty."""
     name = next((spec.consumer for spec in CHECKS if spec.name == check.name), check.name)
     return name if any(one.name == name and (one.needs_compiler or one.needs_toolkit) for one in CONSUMERS) else ""
+
+
+def _label_of(plan: Plan) -> str:
+    """The plan's toolkit and compiler, in words; empty if it has neither."""
+    parts = [f"CUDA {plan.toolkit.version} at {plan.toolkit.root}"] if plan.toolkit else []
+    parts += [f"{plan.compiler.label} ({plan.compiler.path})"] if plan.compiler else []
+    return " with ".join(parts)
 
 
 def _set_of(plan: Plan) -> tuple[str | None, str | None]:
@@ -115,10 +122,10 @@ def try_sets(
     env: Environment,
     reporter: Reporter,
 ) -> list[Attempt]:
-    """The attempts after the `earlier` ones of this run, all of which failed."""
+    """Check one set after another until one is not to blame, and return the attempts that follow `earlier`."""
     attempts = list(earlier)
     while len(attempts) < MAX_SETS and (chosen := _next(planned, attempts)):
-        if label := Attempt(chosen, Report(())).label:
+        if label := _label_of(chosen.plan):
             reporter.say(f"Checking {label}")
         attempt = Attempt(chosen, prove(chosen, verify, env))
         attempts.append(attempt)
@@ -131,9 +138,8 @@ def try_sets(
         if not attempt.blamed:
             break
         for check in attempt.blamed:
-            reporter.say(
-                f"Ruled out, as {check.name} failed" + (f" [{check.cause}]" if check.cause else "") + f": {check.error}"
-            )
+            cause = f" [{check.cause}]" if check.cause else ""
+            reporter.say(f"Ruled out, as {check.name} failed{cause}: {check.error}")
     return attempts[len(earlier) :]
 
 

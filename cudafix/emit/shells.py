@@ -133,9 +133,8 @@ class Sh(Shell):
         yield from super()._lines(plan)
         if lowest := plan.oldest_driver:
             yield comment("warns on a machine whose driver is too old for all this")
-            yield self._line(
-                ["needs_driver", str(lowest), *([plan.target.compat.folder] if plan.target.compat else [])]
-            )
+            compat = [plan.target.compat.folder] if plan.target.compat else []
+            yield self._line(["needs_driver", str(lowest), *compat])
 
 
 class Fish(Shell):

@@ -41,7 +41,7 @@ def read_settings(env: Mapping[str, str]) -> Settings:
 
 
 def _files(env: Mapping[str, str]) -> Iterator[str]:
-    """A file that a variable names must be there; one in its usual place need not."""
+    """The settings files to read. One that a variable names must be there; one in its usual place need not."""
     home, config = user_home(env), env.get("XDG_CONFIG_HOME", "")
     config = config if os.path.isabs(config) else f"{home}/.config" if home else ""
     usual = {"CUDAFIX_SITE_SETTINGS": SITE_FILE, "CUDAFIX_SETTINGS": config and f"{config}/cudafix/settings.toml"}
@@ -78,7 +78,7 @@ def _entries(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, A
 
 
 def _merged(name: str, earlier: Any, later: Any) -> Any:
-    """The later file wins. srun and the release table take the last word; other lists take the first."""
+    """Two files' values as one, where the later wins. That puts it last for srun and releases, else first."""
     if isinstance(earlier, tuple):
         return (*earlier, *later) if name in _LAST_WINS else (*later, *earlier)
     return earlier | later if isinstance(earlier, dict) else later
@@ -94,7 +94,7 @@ def _texts(key: str, value: Any, *_: object) -> tuple[str, ...]:
 
 
 def _path(text: str, folder: str, env: Mapping[str, str]) -> str:
-    """From the file's own folder, never the current one. A variable that is not set stays as written."""
+    """A path made absolute from the file's own folder. A variable that is not set stays as written."""
     text = re.sub(r"^~(?=/|$)", lambda _: user_home(env) or "~", text)
     text = re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda match: env.get(match[1] or match[2]) or match[0], text)
     return os.path.normpath(os.path.join(folder, text))
@@ -139,7 +139,7 @@ def _gpus(key: str, value: Any, *_: object) -> dict[str, str]:
 
 
 def _releases(key: str, value: Any, *_: object) -> tuple[dict[str, Any], ...]:
-    """A row for a known release needs only the fields that it changes."""
+    """The checked rows for the table of releases. One for a known release needs only what it changes."""
     rows = value if isinstance(value, list) else [value]
     for at, row in enumerate(rows):
         where = f"{key}[{at}]"

@@ -38,7 +38,7 @@ def _pasted(text: str, tables: Tables | None) -> Host | None:
 
 
 def _without_surroundings(text: str) -> str:
-    """Less a login banner or a Markdown fence. A second snapshot is left in, to be refused and not lost."""
+    """The JSON less a login banner or Markdown fence. A second snapshot stays, to be refused and not lost."""
     start, end = text.find("{"), text.rfind("}") + 1
     if not 0 <= start < end or text[:start].rpartition("\n")[2].strip() or re.search(r'^\s*[",\]]|\{', text[end:]):
         return text

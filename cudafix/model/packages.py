@@ -76,7 +76,6 @@ class Distribution:
     source: str | None = None
     """The folder, file or repository that it was installed from, if not an index."""
     editable: bool = False
-    built_locally: bool = False
     requires: tuple[str, ...] = ()
     """The names of the packages that it always requires."""
     modules: tuple[str, ...] = ()

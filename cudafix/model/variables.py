@@ -154,7 +154,7 @@ def nvcc_program(value: str) -> str:
 
 
 def is_cxx_driver(path: str) -> bool:
-    """By its name: g++, mpicxx, or Cray's CC."""
+    """Whether a compiler's name is that of a C++ driver: g++, mpicxx, or Cray's CC."""
     name = os.path.basename(path)
     return "++" in name or "cxx" in name or name.endswith("CC")
 

@@ -38,6 +38,7 @@ NO_TOOLKIT = Finding.of(
 
 
 def resolve(host: Host, request: Request) -> Plan:
+    """The plan for this host and request: what is wrong, what is picked, and the script's changes."""
     base = Context.of(host, request, users_own(host.env))
     scope = in_scope(base)
     plan = _best_plan(base, scope)
@@ -75,6 +76,7 @@ def _reads_its_toolkit(base: Context, plan: Plan, library: DriverLibrary) -> boo
 
 
 def _plan(context: Context, scope: Sequence[Consumer]) -> Plan:
+    """The plan for these consumers, with the one driver that the context has."""
     host = context.host
     selection, blocks = choose_set(context, scope)
     script = compose_script(context, selection)

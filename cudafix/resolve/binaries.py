@@ -24,6 +24,7 @@ _RUNTIME = re.compile(r"libcudart\.so\.([0-9]{1,2})(?:\.[0-9])?|cudart64_(1[0-9]
 
 
 def judge(binary: Binary, target: Target, tables: Tables) -> Judged:
+    """What each of the target's GPUs does with the binary, and what would keep it from loading."""
     return Judged(binary, tuple(_outcomes(binary, target, tables)), tuple(_problems(binary, target)))
 
 
@@ -45,6 +46,7 @@ def _outcomes(binary: Binary, target: Target, tables: Tables) -> list[GpuVerdict
 
 
 def _outcome(binary: Binary, units: Mapping[Unit, int], sm: int, target: Target, tables: Tables) -> GpuVerdict:
+    """What one kind of GPU does with these units."""
     gpu, total = f"sm_{sm}", sum(units.values())
     used: Counter[Code] = Counter()
     lacking = 0
@@ -95,6 +97,7 @@ def _newest_ptx(codes: Iterable[Code]) -> Code | None:
 def _driver_refusal(
     binary: Binary, used: Iterable[Code], gpu: str, target: Target, tables: Tables
 ) -> GpuVerdict | None:
+    """Why the driver would refuse the code that the GPU picks; None if it would not."""
     ptx, limit, made_with = _newest_ptx(used), _ptx_limit(target, tables), _cuda_major(binary, tables)
     unread = None
     if ptx and limit and ptx.ptx_version > limit:
@@ -102,11 +105,10 @@ def _driver_refusal(
     if made_with and target.cuda and made_with > major(target.cuda):
         reason = f"It was built with CUDA {made_with}, and this driver supports up to {target.cuda}."
         driver = tables.lowest_driver(str(made_with))
-        fix = f"Rebuild it with CUDA {major(target.cuda)}" + (
-            f", or move to driver {driver} or newer" if driver else ""
-        )
+        upgrade = f", or move to driver {driver} or newer" if driver else ""
+        fix = f"Rebuild it with CUDA {major(target.cuda)}{upgrade}."
         also = f" Also, {unread} (error {UNSUPPORTED_PTX})." if unread else ""
-        return GpuVerdict(gpu, "fails", reason + also, INSUFFICIENT_DRIVER, "driver-too-old", f"{fix}.", Action("user"))
+        return GpuVerdict(gpu, "fails", reason + also, INSUFFICIENT_DRIVER, "driver-too-old", fix, Action("user"))
     unpacks_from = fact("first_with_compress_mode")["driver_cuda"]
     if target.cuda and release(target.cuda) < release(unpacks_from) and any(code.zstd for code in used):
         reason = f"Its code is packed with zstd, which only drivers for CUDA {unpacks_from} and later unpack."
@@ -126,6 +128,7 @@ def _cuda_major(binary: Binary, tables: Tables) -> int | None:
 
 
 def _ptx_limit(target: Target, tables: Tables) -> tuple[int, int] | None:
+    """The newest PTX version that the target's driver reads."""
     if target.cuda and tables.is_newer_than_data(target.cuda):
         # Since 13.0, a release's PTX has had its own minor and a major that is lower by four.
         return major(target.cuda) - 4, release(target.cuda)[1]
@@ -134,6 +137,7 @@ def _ptx_limit(target: Target, tables: Tables) -> tuple[int, int] | None:
 
 
 def _writer(ptx: Code, tables: Tables) -> str | None:
+    """The first CUDA release that writes PTX of this version."""
     return next((row.cuda for row in tables.releases if row.ptx == ptx.version), None)
 
 
@@ -152,6 +156,7 @@ def _is_torchs(binary: Binary) -> bool:
 
 
 def _rebuild(binary: Binary, target: Target) -> Fix:
+    """The fix for a binary that lacks code for the target."""
     archs = [Arch(sm) for sm in target.sms]
     names = ", ".join(f"sm_{arch.code}" for arch in archs)
     if os.path.basename(binary.path) == "libtorch_cuda_linalg.so":
@@ -171,23 +176,28 @@ def _rebuild(binary: Binary, target: Target) -> Fix:
 
 
 def _problems(binary: Binary, target: Target) -> Iterator[Problem]:
+    """The libraries that would keep the binary from loading."""
     glibc = binary.linking.glibc
     if glibc and target.glibc and release(glibc) > release(target.glibc):
         message = f"It needs glibc {glibc}, and the target has {target.glibc}."
-        older = "Install a build for this glibc, or rebuild it on the target."
-        yield Problem("glibc-too-old", "error", message, older, Action("user"), "libc.so.6")
+        fix = "Install a build for this glibc, or rebuild it on the target."
+        yield _problem("glibc-too-old", "libc.so.6", message, fix)
     for need in binary.needs:
         if need.found is None:
             script = SOURCE_THE_SCRIPT.text
             fix = f"Install it, and put its folder on LD_LIBRARY_PATH; {script} does so for its own toolkit."
             cause = "libstdcxx-too-old" if need.name.startswith("libstdc++") else "cuda-library-not-found"
             message = f"It needs {need.name}, which the loader would not find."
-            yield Problem(cause, "error", message, fix, Action("user"), need.name)
+            yield _problem(cause, need.name, message, fix)
         elif need.lacks and need.outranks:
             message = f"It needs {need.lacks[0]}, which {need.found} lacks. That loads in place of {need.outranks}."
             fix = f"Start it with {os.path.dirname(need.outranks)} first on LD_LIBRARY_PATH."
-            yield Problem("cuda-library-too-old", "error", message, fix, Action("user"), need.name)
+            yield _problem("cuda-library-too-old", need.name, message, fix)
         elif need.lacks:
             message = f"It needs {', '.join(need.lacks)}, which {need.found} does not have."
             fix = "Rebuild it with an older g++, or put its compiler's libstdc++ first on LD_LIBRARY_PATH."
-            yield Problem("libstdcxx-too-old", "error", message, fix, Action("user"), need.name)
+            yield _problem("libstdcxx-too-old", need.name, message, fix)
+
+
+def _problem(cause: str, library: str, message: str, fix: str) -> Problem:
+    return Problem(cause, "error", message, fix, Action("user"), library=library)

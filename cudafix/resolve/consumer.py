@@ -19,6 +19,8 @@ NOT_IN_A_FLAG = NOT_IN_A_BUILD_PATH + " \t'"
 
 
 class Consumer:
+    """Something that must work. The search asks it for objections, and the script for its settings."""
+
     name: str
     needs_toolkit = False
     needs_compiler = False
@@ -39,7 +41,7 @@ class Consumer:
 
     @property
     def builds(self) -> bool:
-        """It runs nvcc, so the toolkit and the compiler must suit each other."""
+        """Whether it runs nvcc, so that the toolkit and the compiler must suit each other."""
         return self.needs_toolkit and self.needs_compiler
 
     def is_installed(self, context: Context) -> bool:

@@ -81,7 +81,7 @@ def _misspellings(context: Context) -> Iterator[Finding]:
 def _about_the_variables(context: Context, scope: Sequence[Consumer], selection: Selection) -> Iterator[Finding]:
     """The faults of variables that no one consumer owns."""
     wheels_matter = any(consumer.uses_wheels for consumer in scope)
-    toolkit = context.next_toolkit or selection.toolkit if selection.toolkit else None
+    toolkit = (context.next_toolkit or selection.toolkit) if selection.toolkit else None
     yield from (wrong.finding for wrong in wrong_preloads(context, selection.compiler, wheels_matter=wheels_matter))
     yield from (finding for _, finding in stray_value_faults(context, selection.consumers, toolkit))
     yield from half_undone(context)

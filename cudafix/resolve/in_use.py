@@ -35,6 +35,7 @@ def home_faults(context: Context, name: str, severity: Severity) -> Iterator[Fin
 
 
 def nvcc_faults(context: Context, consumer: Consumer, nvcc: Nvcc) -> Iterator[Finding]:
+    """The faults of an nvcc that the environment leads to, and of its toolkit."""
     toolkit = context.toolkit_of(nvcc)
     if toolkit is None:
         yield fault("toolkit-incomplete", f"{nvcc.path} cannot be used: {nvcc.detail}.")
@@ -53,7 +54,7 @@ def compiler_faults(
     named: tuple[str, str],
     severity: Severity = "error",
 ) -> Iterator[Finding]:
-    """`named` is a compiler's name and who gives it. A compiler that is absent is always an error."""
+    """The faults of a compiler that the environment names. `named` is the value, and who gives it."""
     value, source = named
     subject = f"{source}={value}" if source in context.env else f"{value} ({source})"
     if source in variables.CUDA_FLAG_VARIABLES:
@@ -83,6 +84,7 @@ def _is_fixed(context: Context, value: str) -> bool:
 
 
 def arch_faults(context: Context, subject: str, archs: Sequence[Arch], toolkit: Toolkit | None) -> Iterator[Finding]:
+    """The fault of a list of architectures that gives the target nothing to run. `subject` says whose list."""
     if toolkit and (toolkit.forces_archs or driver_shortfall(context, toolkit.version)):
         return
     if objection := list_objection(archs, toolkit, context):

@@ -17,6 +17,7 @@ class ArchChoice:
     archs: tuple[Arch, ...]
     reason: str
     kept: bool = False
+    """It is the user's own list."""
     jit_only: tuple[int, ...] = ()
     """The target GPUs that get no cubin."""
 

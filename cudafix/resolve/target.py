@@ -23,14 +23,14 @@ def driver_in_use(host: Host, env: Mapping[str, str]) -> DriverLibrary | None:
 
 
 def target_of(host: Host, request: Request, libcuda: DriverLibrary | None) -> Target:
+    """The oldest driver and glibc, and all the GPUs, of the machines that the request is for."""
     machines = [node.host for node in request.nodes] or [host]
     drivers = [machine.driver for machine in machines if machine.driver.has_device]
     driver = _oldest(found.version for found in drivers)
     cuda = _oldest(found.cuda for found in drivers)
     gpus = request.gpus or tuple(gpu for found in drivers for gpu in found.usable_gpus)
-    local = not (request.nodes or request.driver) and {gpu.sm for gpu in request.gpus} <= {
-        gpu.sm for gpu in host.driver.gpus
-    }
+    has_the_gpus = {gpu.sm for gpu in request.gpus} <= {gpu.sm for gpu in host.driver.gpus}
+    local = has_the_gpus and not (request.nodes or request.driver)
     if request.driver:
         driver, cuda = request.driver, tables_for(request.settings).cuda_of_driver(request.driver)
     elif local and libcuda and libcuda.cuda and libcuda.kind == "driver":

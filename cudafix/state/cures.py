@@ -34,6 +34,6 @@ def _load(home: str, host: Host) -> _Cures:
 
 
 def _path(home: str, host: Host) -> str:
-    """By the Python and its torch, as what cured a build against one torch may break it against another."""
+    """The file for this Python and torch: what cured a build against one torch may break it against another."""
     python = host.python
     return stored.record_path(home, CURES, python and [python.prefix, python.torch and python.torch.version])

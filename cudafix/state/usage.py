@@ -52,7 +52,7 @@ def _led_to(home: str, env: Mapping[str, str], starts: Iterable[str]) -> set[str
 
 
 def mark_newest(home: str, script: str) -> None:
-    """A script that is handed out again is not written again, and would look replaced."""
+    """Touch a script that is handed out again, as it would otherwise look replaced."""
     with contextlib.suppress(OSError):
         if script not in _newest(path for path in entries(home, SCRIPTS) if _family(path) == _family(script)):
             os.utime(script)

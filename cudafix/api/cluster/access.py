@@ -30,7 +30,7 @@ class Cluster:
     """The environment for Slurm's programs."""
     store: NodeStore
     layout: tuple[NodeKind, ...]
-    """The kinds of each partition: as kept, until `ask_slurm` is called."""
+    """The kinds of each partition: as kept, until `update_layout` is called."""
 
     @classmethod
     def of(cls, request: Request, env: Mapping[str, str]) -> Cluster:
@@ -43,7 +43,7 @@ class Cluster:
     def queue(self) -> contextlib.AbstractContextManager[Queue]:
         return open_queue(self.request.home, self.store.cluster, self.slurm, self.env)
 
-    def ask_slurm(self, reporter: Reporter) -> str | None:
+    def update_layout(self, reporter: Reporter) -> str | None:
         """Bring the layout up to date. If Slurm cannot be reached and snapshots can stand in, return why."""
         can_do_without = self.store.has_site_snapshots and self.has_any_snapshot() and not self.slurm.submit
         timeout = _SHORT_WAIT if can_do_without else None

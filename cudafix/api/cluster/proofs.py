@@ -30,6 +30,8 @@ _INCIDENTAL = ("--python", "--search", "--slurm", "--partition", "--srun-arg", "
 
 @record
 class Proof:
+    """A plan that passed its checks on some kinds of node."""
+
     cluster: str
     plan: Plan
     asked: Flags
@@ -111,6 +113,7 @@ def plan_in_job(options: Options, env: Mapping[str, str]) -> Plan:
 
 
 def _proof_for_job(options: Options, env: Mapping[str, str]) -> Proof | None:
+    """The newest proof that covers this job's node, flags and Python."""
     request = read_request(options, env)
     cluster, node = Cluster.of(request, env), env["SLURMD_NODENAME"]
     named = set(cluster.slurm.partitions)
@@ -136,12 +139,13 @@ def _proof_for_job(options: Options, env: Mapping[str, str]) -> Proof | None:
 
 
 def _proofs(cluster: Cluster) -> list[Proof]:
-    """This cluster's, newest first."""
+    """The stored proofs of this cluster, newest first."""
     found = stored.load_all(Proof, cluster.request.home, PROOFS).values()
     return sorted((proof for proof in found if proof.cluster == cluster.store.cluster), key=lambda proof: -proof.time)
 
 
 def _asked(request: Request) -> Flags:
+    """The flags that say what the script is to do."""
     asked = {flag: words for flag, words in request.flags.items() if flag not in _INCIDENTAL}
     # As typed, it may be a relative path.
     return asked | {"--project": ("--project", request.project.root)} if request.project else asked
@@ -164,6 +168,7 @@ def _serves(proof: Proof, executable: str | None) -> bool:
 
 
 def _prefixes(plan: Plan) -> list[str]:
+    """The folders that the plan's toolkit and compiler were found in."""
     folders = [plan.toolkit.root] if plan.toolkit else []
     if plan.compiler and plan.compiler.origin != "system":
         folders.append(os.path.dirname(os.path.dirname(plan.compiler.path)))

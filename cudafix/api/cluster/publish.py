@@ -41,7 +41,7 @@ def probe_nodes(
             make_folder(folder)
             os.chmod(folder, 0o755)
     cluster = Cluster.of(request, env)
-    if unreachable := cluster.ask_slurm(Reporter()):
+    if unreachable := cluster.update_layout(Reporter()):
         raise CudafixError(unreachable)
     snapshots, not_probed = {}, {}
     for kind, answer in probe_kinds(cluster, cluster.kinds(), probe_here(options, request, env), reporter).items():

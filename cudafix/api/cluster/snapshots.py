@@ -37,10 +37,11 @@ def with_nodes(
     if offline or ("SLURMD_NODENAME" in env and not refresh and cluster.has_any_snapshot()):
         no_jobs: str | None = "no snapshot of it is kept"
     else:
-        no_jobs = cluster.ask_slurm(reporter)
+        no_jobs = cluster.update_layout(reporter)
     kinds = cluster.kinds()
-    days = None if no_jobs else 0 if refresh else request.settings.snapshot_days
-    answers: dict[NodeKind, Answer] = {**_own_node(kinds, host, env), **_current(cluster, kinds, host, days)}
+    days = 0 if refresh else request.settings.snapshot_days
+    current = _current(cluster, kinds, host, None if no_jobs else days)
+    answers: dict[NodeKind, Answer] = {**_own_node(kinds, host, env), **current}
     lacking = [kind for kind in kinds if kind not in answers]
     if no_jobs:
         answers |= dict.fromkeys(lacking, no_jobs)
@@ -68,7 +69,7 @@ def _current(cluster: Cluster, kinds: Sequence[NodeKind], here: Host, days: int 
     """The snapshots that need no job: the user's that are under `days` old, and the site's. None is any age."""
     sought, current = _sought(here, cluster.request), {}
     for kind in kinds:
-        own, sites = _kept(cluster, kind)
+        own, sites = _stored(cluster, kind)
         is_young = own and days and abs(time.time() - own.taken) < days * 86400
         if own and (days is None or (is_young and sought <= set(own.sought))):
             current[kind] = own
@@ -77,11 +78,12 @@ def _current(cluster: Cluster, kinds: Sequence[NodeKind], here: Host, days: int 
     return current
 
 
-def _kept(cluster: Cluster, kind: NodeKind) -> tuple[NodeSnapshot | None, NodeSnapshot | None]:
+def _stored(cluster: Cluster, kind: NodeKind) -> tuple[NodeSnapshot | None, NodeSnapshot | None]:
     """The user's snapshot of a kind, unless the site has a newer one, and the site's."""
     stand_ins = cluster.stand_ins(kind)
     own, sites = cluster.store.snapshot(stand_ins), cluster.store.site_snapshot(stand_ins)
-    return None if own and sites and own.taken < sites.taken else own, sites
+    is_superseded = own and sites and own.taken < sites.taken
+    return (None if is_superseded else own), sites
 
 
 def own_kind(kinds: Sequence[NodeKind], env: Mapping[str, str]) -> NodeKind | None:
@@ -110,7 +112,7 @@ def _with_answers(cluster: Cluster, answers: Mapping[NodeKind, Answer], here: Ho
             snapshots[kind] = answer
             continue
         reason = answer.text if isinstance(answer, Waiting) else answer
-        if old := next(filter(None, _kept(cluster, kind)), None):
+        if old := next(filter(None, _stored(cluster, kind)), None):
             # An old snapshot still names the GPU and driver, which the script would otherwise leave out.
             snapshots[kind], outdated[kind.name] = _with_unasked(old, here), reason
         else:
@@ -142,6 +144,7 @@ def _part(version: str, path: str) -> str:
 
 
 def _sought(host: Host, request: Request) -> set[str]:
+    """The toolkits and compilers of this machine that a node must be asked about."""
     parts = {(toolkit.version, toolkit.nvcc) for toolkit in host.toolkits if toolkit.view_of is None}
     for compiler in host.compilers:
         paths = (compiler.path, *compiler.needed_programs, *compiler.needed_libraries)

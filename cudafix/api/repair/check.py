@@ -53,7 +53,7 @@ def setback(before: Health, after: Health, changed: Collection[str]) -> str | No
                 return f"{reason}. To go ahead without it, uninstall it or name it in the setting packages.ignore"
         elif not (set(causes) < earlier or set(causes) == earlier == {_NOT_IMPORTED}):
             return reason
-    for consumer in sorted(before.ready & set(after.blocked)):
+    if consumer := min(before.ready & set(after.blocked), default=None):
         return f"{consumer} became blocked: {after.blocked[consumer]}"
     if _has_improved(before, after):
         return None

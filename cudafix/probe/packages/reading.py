@@ -92,7 +92,6 @@ class _Environment:
             installer,
             source=package.source,
             editable=package.is_editable,
-            built_locally=not re.search(r"(?m)^Tag: .*(manylinux|any)", package.read("WHEEL")),
             requires=tuple(_requirements(package)),
             gone=tuple(gone[:_SHOWN_FILES]),
             gone_count=len(gone),

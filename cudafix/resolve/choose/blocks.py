@@ -90,7 +90,7 @@ def _no_toolkit(context: Context, consumer: Consumer) -> tuple[str, str, tuple[s
 
 def _no_compiler(context: Context, consumer: Consumer) -> tuple[str, str, tuple[str, ...]]:
     passing = passing_toolkits(context, [consumer], candidate_toolkits(context))
-    toolkit = passing[0][0] if consumer.needs_toolkit else None
+    toolkit = passing[0].toolkit if consumer.needs_toolkit else None
     compilers = ranked_compilers(context, context.host.compilers)
     judged = [(one.path, one.label, judge_compiler(context, [consumer], toolkit, one)) for one in compilers]
     rows = _relevant([(path, label, why) for path, label, why in judged if why])

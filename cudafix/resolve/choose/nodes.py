@@ -20,6 +20,7 @@ _QUEUE_FLAGS = ("--srun-arg", "--queue-wait")
 
 
 def with_cluster_notes(plan: Plan, host: Host, request: Request) -> Plan:
+    """The plan with the modules that did not load, and the nodes that it may not serve."""
     failures = host.module_failures
     unloaded = (
         Rejection.of("module", name, "does not load", Objection("module", "module-not-loadable", why))
@@ -88,9 +89,12 @@ def _flags_apart(context: Context, consumer: Consumer) -> list[list[str]]:
         if not _serves(context, consumer, nodes):
             # A partition that mixes GPUs can be served one GPU at a time.
             singles += [_target_flags(node) for node in nodes if _serves(context, consumer, [node])]
-        elif group := next((group for group in groups if _serves(context, consumer, [*group[1], *nodes])), None):
-            group[0].extend(flag)
-            group[1].extend(nodes)
+            continue
+        for flags, members in groups:
+            if _serves(context, consumer, [*members, *nodes]):
+                flags += flag
+                members += nodes
+                break
         else:
             groups.append(([*flag], [*nodes]))
     return [*(flags for flags, _ in groups), *singles]
@@ -102,11 +106,13 @@ def _apply_for(flags: Sequence[str]) -> Fix:
 
 
 def _serves(context: Context, consumer: Consumer, nodes: Sequence[Node]) -> bool:
+    """Whether one set would serve the consumer on just these nodes."""
     fewer = Context.of(context.host, replace(context.request, nodes=tuple(nodes)), context.env)
-    return not any(True for _ in consumer.obstacles(fewer)) and best_set(fewer, [consumer]) is not None
+    return not any(consumer.obstacles(fewer)) and best_set(fewer, [consumer]) is not None
 
 
 def _target_flags(node: Node) -> list[str]:
+    """The --driver and --gpu that describe a node."""
     driver = node.host.driver
     flags = ["--driver", driver.version] if driver.version else []
     for capability in dict.fromkeys(filter(None, (gpu.capability for gpu in driver.usable_gpus))):

@@ -16,6 +16,7 @@ from cudafix.resolve.rules.archs import choose_archs
 
 
 def candidate_toolkits(context: Context) -> list[Toolkit]:
+    """The installed toolkits, less cudafix's own views of them."""
     return [toolkit for toolkit in context.host.toolkits if toolkit.view_of is None]
 
 
@@ -32,6 +33,7 @@ def judge_toolkit(context: Context, consumers: Sequence[Consumer], toolkit: Tool
 def judge_compiler(
     context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None, compiler: Compiler
 ) -> Objection | None:
+    """The first objection to this compiler beside that toolkit; None if it passes."""
     return (
         eligibility.compiler_eligibility(context, compiler)
         or _first(compiler_objections(context, consumers, toolkit, compiler))
@@ -40,6 +42,7 @@ def judge_compiler(
 
 
 def toolkit_objections(context: Context, consumers: Sequence[Consumer], toolkit: Toolkit) -> Iterator[Objection]:
+    """What the consumers and the rules of CUDA have against a toolkit, whatever is pinned or banned."""
     for consumer in consumers:
         yield from consumer.toolkit_objections(context, toolkit)
     yield from filter(None, (rule(context, toolkit) for rule in rules.TOOLKIT_RULES))
@@ -48,6 +51,7 @@ def toolkit_objections(context: Context, consumers: Sequence[Consumer], toolkit:
 def compiler_objections(
     context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None, compiler: Compiler
 ) -> Iterator[Objection]:
+    """What the rules of CUDA and the consumers have against a compiler, whatever is pinned."""
     if toolkit and any(consumer.builds for consumer in consumers):
         yield from filter(None, (rule(context, compiler) for rule in rules.COMPILER_RULES))
         yield from filter(None, (rule(context, toolkit, compiler) for rule in rules.PAIR_RULES))
@@ -58,6 +62,7 @@ def compiler_objections(
 def reservation(
     context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None, compiler: Compiler | None
 ) -> Objection | None:
+    """The first doubt that a consumer has about a pair that passes."""
     return _first(filter(None, (consumer.reservation(context, toolkit, compiler) for consumer in consumers)))
 
 
@@ -65,14 +70,19 @@ def _first(objections: Iterable[Objection]) -> Objection | None:
     return next(iter(objections), None)
 
 
-def passing_toolkits(
-    context: Context, consumers: Sequence[Consumer], toolkits: Iterable[Toolkit]
-) -> list[tuple[Toolkit, ArchChoice]]:
+class Passing(NamedTuple):
+    """A toolkit that passes every rule, and what it would build for."""
+
+    toolkit: Toolkit
+    choice: ArchChoice
+
+
+def passing_toolkits(context: Context, consumers: Sequence[Consumer], toolkits: Iterable[Toolkit]) -> list[Passing]:
     """The toolkits that pass every rule, best first, each with its architectures."""
-    judged = ((toolkit, judge_toolkit(context, consumers, toolkit)) for toolkit in toolkits)
-    passing = [(toolkit, choice) for toolkit, choice in judged if isinstance(choice, ArchChoice)]
-    passing.sort(key=lambda pair: (version(pair[0].version), pair[0].self_contained, pair[0].root), reverse=True)
-    return sorted(passing, key=lambda pair: _toolkit_rank(context, consumers, *pair))
+    newest_first = sorted(toolkits, key=lambda one: (version(one.version), one.self_contained, one.root), reverse=True)
+    judged = ((toolkit, judge_toolkit(context, consumers, toolkit)) for toolkit in newest_first)
+    passing = (Passing(toolkit, choice) for toolkit, choice in judged if isinstance(choice, ArchChoice))
+    return sorted(passing, key=lambda one: _toolkit_rank(context, consumers, one.toolkit, one.choice))
 
 
 class _Rank(NamedTuple):
@@ -114,6 +124,7 @@ def _first_choices(context: Context) -> list[tuple[str | None, str | None]]:
 
 
 def ranked_compilers(context: Context, compilers: Iterable[Compiler]) -> list[Compiler]:
+    """The compilers, best first: those in use, then the system's, and the newest among equals."""
     in_use = list(context.compilers_in_use)
     newest_first = sorted(compilers, key=lambda one: (version(one.version), one.path), reverse=True)
     return sorted(
@@ -128,6 +139,7 @@ def ranked_compilers(context: Context, compilers: Iterable[Compiler]) -> list[Co
 
 
 def best_set(context: Context, consumers: Sequence[Consumer]) -> Selection | None:
+    """The best toolkit, compiler and architectures that serve all these consumers; None if none do."""
     served = tuple(consumers)
     needs_compiler = any(consumer.needs_compiler for consumer in consumers)
     compilers = ranked_compilers(context, context.host.compilers if needs_compiler else ())
@@ -144,6 +156,7 @@ def best_set(context: Context, consumers: Sequence[Consumer]) -> Selection | Non
 def _best_compiler(
     context: Context, consumers: Sequence[Consumer], toolkit: Toolkit | None, ranked: Sequence[Compiler]
 ) -> Compiler | None:
+    """The first compiler that passes with the toolkit. A proven one leads, and one with a reservation comes last."""
     root = toolkit and toolkit.root
     proven = {compiler for chosen, compiler in _first_choices(context) if chosen == root}
     ordered = sorted(ranked, key=lambda compiler: compiler.path not in proven) if proven else ranked

@@ -15,7 +15,7 @@ _LOWEST = {"cudart": "12.1", "cublas": "12.1", "cusparse": "12.1"}
 
 
 def _lowest(context: Context, name: str) -> str:
-    """XLA refuses a cuDNN older than the one that it was built with, which its wheel requires."""
+    """The oldest release of a library that JAX takes. For cuDNN, that is the one that XLA was built with."""
     built_with = context.own_parts.jax_cudnn if name == "cudnn" else None
     return built_with or _LOWEST.get(name, "0")
 

@@ -12,7 +12,7 @@ from cudafix.model.versions import major, release
 from cudafix.resolve.context import Context
 from cudafix.resolve.rules import pathfinder, python_parts as parts
 from cudafix.resolve.rules.archs import driver_reads_ptx
-from cudafix.resolve.rules.lending import library_folders
+from cudafix.resolve.rules.lending import library_listings
 from cudafix.resolve.rules.served_python import package_version
 
 # The numba-cuda releases that changed how it finds or uses CUDA.
@@ -69,7 +69,7 @@ def own_compilers(context: Context) -> dict[str, Library]:
 
 def library_in_use(context: Context, toolkit: Toolkit | None, name: str) -> Library | None:
     """The copy that Numba would load under a script for this toolkit."""
-    folders = library_folders(context, toolkit) if toolkit else ()
+    folders = library_listings(context, toolkit) if toolkit else ()
     return own_library(context, name) or _loadable(context, parts.named(folders, name))
 
 

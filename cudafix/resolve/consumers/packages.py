@@ -15,7 +15,7 @@ from cudafix.resolve.rules.served_python import not_installed
 
 
 class Packages(Consumer):
-    """Unless it is asked for, it is in a plan only where the script cures a package, and is then never blocked."""
+    """The packages as one consumer. Unless asked for, it joins a plan only to be cured, and is never blocked."""
 
     name = PACKAGES
 
@@ -27,9 +27,8 @@ class Packages(Consumer):
             return
         if context.python is None:
             yield not_installed(context, "a package")
-        broken = [verdict for verdict in package_verdicts(context) if verdict.lasting_faults]
-        for first in broken[:1]:
+        if broken := [verdict for verdict in package_verdicts(context) if verdict.lasting_faults]:
             names = ", ".join(verdict.name for verdict in broken)
             headline = f"{names} {'is' if len(broken) == 1 else 'are'} broken"
             proof = tuple(verdict.message or "" for verdict in broken)
-            yield Block.of(first.lasting_faults[0].cause, headline, fix_for(context, first), proof)
+            yield Block.of(broken[0].lasting_faults[0].cause, headline, fix_for(context, broken[0]), proof)

@@ -69,11 +69,9 @@ class _PinnedProject(_PlainProject):
 
     def requirements(self, context: Context) -> tuple[str, ...]:
         pin, cuda = self.project.torch, self.own_cuda(context)
-        return (
-            (f"The torch of {pin.where} is built with CUDA {cuda}, so nvcc must be {major(cuda)}.x.",)
-            if pin and cuda
-            else ()
-        )
+        if not (pin and cuda):
+            return ()
+        return (f"The torch of {pin.where} is built with CUDA {cuda}, so nvcc must be {major(cuda)}.x.",)
 
     def toolkit_objections(self, context: Context, toolkit: Toolkit) -> Iterator[Objection]:
         if (cuda := self.own_cuda(context)) and major(cuda) != major(toolkit.version):

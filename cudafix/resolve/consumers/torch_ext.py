@@ -21,7 +21,7 @@ from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import torch_accepts
-from cudafix.resolve.rules.lending import include_folders, missing_headers
+from cudafix.resolve.rules.lending import header_listings, missing_headers
 from cudafix.resolve.rules.served_python import missing_python_headers, pip_install
 from cudafix.resolve.script.draft import Draft
 
@@ -139,4 +139,4 @@ def _ninja(context: Context) -> str | None:
 
 
 def _has_cccl(context: Context, toolkit: Toolkit) -> bool:
-    return any("nv" in folder.names or "cccl" in folder.names for folder in include_folders(context, toolkit))
+    return any("nv" in folder.names or "cccl" in folder.names for folder in header_listings(context, toolkit))

@@ -25,6 +25,7 @@ _LAYOUT_CAUSES = {"conda": "conda-toolkit-layout", "wheel": "wheel-toolkit-layou
 
 
 def extension_faults(context: Context, consumer: Consumer, torch: Torch) -> Iterator[Finding]:
+    """What would go wrong if torch built an extension now."""
     home, source = _cuda_home(context)
     nvcc = context.nvcc_at(f"{home}/bin/nvcc")
     toolkit = context.toolkit_of(nvcc)
@@ -49,6 +50,7 @@ def extension_faults(context: Context, consumer: Consumer, torch: Torch) -> Iter
 
 
 def _cuda_home(context: Context) -> tuple[str, str]:
+    """The folder that torch takes for the toolkit, and where it gets that from."""
     for name in filter(context.env.get, ("CUDA_HOME", "CUDA_PATH")):
         return context.env[name], name
     if nvcc := context.which("nvcc"):
@@ -59,6 +61,7 @@ def _cuda_home(context: Context) -> tuple[str, str]:
 def _layout_faults(
     context: Context, torch: Torch, home: str, toolkit: Toolkit, needed: tuple[str, ...]
 ) -> Iterator[Finding]:
+    """The headers and libraries that exist, but not where torch looks for them."""
     host, home = context.host, os.path.normpath(home)
     includes = [f"{home}/include", *variables.include_folders(context.env)]
     patched = torch.finds_conda_targets and context.toolkit_at(context.env.get("CONDA_PREFIX")) == toolkit
@@ -85,8 +88,8 @@ def _compiler_faults(context: Context, consumer: Consumer, toolkit: Toolkit | No
     cc, cxx = context.env.get("CC"), context.env.get("CXX")
     if cc and context.which(cc) is None and context.compiler_path(cc):
         yield fault("host-compiler-missing", f"CC={cc} is not one program, and torch hands it to nvcc as one.")
-    if cc or toolkit:
-        for_nvcc = (cc, "CC") if cc else context.nvcc_host_compiler(toolkit) if toolkit else ("gcc", "")
+    nvccs_own = context.nvcc_host_compiler(toolkit) if toolkit else None
+    if for_nvcc := (cc, "CC") if cc else nvccs_own:
         yield from in_use.compiler_faults(context, [consumer], toolkit, for_nvcc)
         if doubt := consumer.reservation(context, toolkit, context.compiler_named(for_nvcc[0])):
             yield fault(doubt.cause, f"{doubt.reason}.", "warning")

@@ -18,7 +18,7 @@ _VARIABLE = "TRITON_LIBCUDA_PATH"
 
 
 def _for_linking(context: Context) -> str | None:
-    """The folder is only linked against, so with no driver here a stub does as well."""
+    """The libcuda for Triton to link against. With no driver here, a stub does as well."""
     here = (library.path for library in context.host.driver.libraries if library.kind == "driver")
     stubs = (
         f"{toolkit.stubs}/libcuda.so" for toolkit in context.host.toolkits if toolkit.stubs and not toolkit.view_of
@@ -72,6 +72,7 @@ def _has(context: Context, folders: list[str], name: str) -> bool:
 
 
 def _searched(context: Context, traits: TritonTraits) -> tuple[list[str], str]:
+    """The folders where this Triton looks for libcuda, and what to call them."""
     has_fallbacks = traits.libcuda_search == "variable"
     if has_fallbacks and (named := context.env.get(_VARIABLE)):
         return [os.path.normpath(named)], _VARIABLE

@@ -13,11 +13,10 @@ from cudafix.model.libraries import Library, Listing
 from cudafix.model.record import record
 from cudafix.model.toolchain import Compiler, Toolkit
 from cudafix.model.versions import major, release
-from cudafix.resolve.choose.search import judge_compiler, passing_toolkits, ranked_compilers, reservation
+from cudafix.resolve.choose.search import Passing, judge_compiler, passing_toolkits, ranked_compilers, reservation
 from cudafix.resolve.consumer import Consumer
 from cudafix.resolve.context import Context
 from cudafix.resolve.installable.toolkit_packages import nvidia_channel
-from cudafix.resolve.records import ArchChoice
 
 _OLDEST_GCC = 9
 _NOWHERE = "/conda-forge"
@@ -55,9 +54,7 @@ def through_nvidias_channel(offered: Sequence[Offer], drops: tuple[str, ...]) ->
     return None
 
 
-def installable_toolkits(
-    context: Context, consumers: Sequence[Consumer], *, any_source: bool = False
-) -> list[tuple[Toolkit, ArchChoice]]:
+def installable_toolkits(context: Context, consumers: Sequence[Consumer], *, any_source: bool = False) -> list[Passing]:
     """The toolkits that could be installed and would pass, best first, each as our data describes it."""
     first = release("0" if any_source else fact("first_on_conda_forge"))
     rows = (row for row in context.tables.releases if row.has_toolkit and release(row.cuda) >= first)

@@ -16,6 +16,7 @@ from cudafix.model.recipe import COMPAT_PACKAGE, Recipe, Requirement
 from cudafix.model.request import Request
 from cudafix.model.versions import major, release
 from cudafix.resolve.choose.search import (
+    Passing,
     best_set,
     candidate_toolkits,
     passing_toolkits,
@@ -30,7 +31,7 @@ from cudafix.resolve.installable.frameworks import Framework
 from cudafix.resolve.installable.offers import installable_toolkits, offers
 from cudafix.resolve.installable.recipe_parts import PLATFORMS, bare, with_compilers, with_toolkit
 from cudafix.resolve.installable.toolkit_packages import nvidia_channel
-from cudafix.resolve.rules.archs import sm_names
+from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
 from cudafix.resolve.rules.driver import driver_obstacle
 from cudafix.resolve.rules.libraries import needs_of
 
@@ -108,7 +109,7 @@ def _toolkits_and_compilers(context: Context, builders: Sequence[Consumer], name
             yield from with_compilers(context, bare(context, choice.archs), builders, toolkit)
     if not offered and names_channels:
         older = installable_toolkits(context, builders, any_source=True)
-        offered = [(toolkit, choice) for toolkit, choice in older if nvidia_channel(toolkit.version)]
+        offered = [one for one in older if nvidia_channel(one.toolkit.version)]
     for toolkit, choice in offered:
         yield from with_compilers(context, with_toolkit(context, toolkit, choice.archs, builders), builders, toolkit)
 
@@ -124,25 +125,28 @@ def _with_compat(recipe: Recipe, package: DriverLibrary) -> Recipe:
     return replace(recipe, requirements=(*recipe.requirements, wanted), compat=package.cuda)
 
 
-def _whole_environments(context: Context, frameworks: Sequence[Framework]) -> list[Recipe]:
-    builders = [NvccConsumer(), *map(LibraryConsumer, needs_of(context))]
-    driver_cuda, offered = context.target.cuda, installable_toolkits(context, builders)
+def _toolkits_for(context: Context, frameworks: Sequence[Framework]) -> list[Passing]:
+    """The toolkits that could be installed beside these frameworks, best first."""
+    offered = installable_toolkits(context, [NvccConsumer(), *map(LibraryConsumer, needs_of(context))])
     if any(framework.needs_ptx for framework in frameworks):
-        offered = [
-            pair for pair in offered if driver_cuda is None or context.tables.reads_ptx(driver_cuda, pair[0].version)
-        ]
+        offered = [one for one in offered if driver_reads_ptx(context, one.toolkit.version) is not False]
     else:
         # A driver runs the cubins of its whole major, and recent frameworks are built only with its last releases.
-        offered.sort(key=lambda pair: (not pair[1].jit_only, release(pair[0].version)), reverse=True)
+        offered.sort(key=lambda one: (not one.choice.jit_only, release(one.toolkit.version)), reverse=True)
     for highest in filter(None, (framework.highest_cuda for framework in frameworks)):
-        offered = [pair for pair in offered if major(pair[0].version) <= highest]
+        offered = [one for one in offered if major(one.toolkit.version) <= highest]
     if any(framework.cuda_build for framework in frameworks):
         # A prebuilt framework has no kernels for a GPU that its CUDA release does not know.
-        offered = [pair for pair in offered if not pair[1].jit_only]
+        offered = [one for one in offered if not one.choice.jit_only]
+    return offered
+
+
+def _whole_environments(context: Context, frameworks: Sequence[Framework]) -> list[Recipe]:
+    """The recipes that bring a Python of their own, with these frameworks."""
     served = {name for row in frameworks_among(framework.name for framework in frameworks) for name in row.consumers}
     consumers = [consumer for consumer in CONSUMERS if consumer.name in served]
     found = []
-    for toolkit, choice in offered:
+    for toolkit, choice in _toolkits_for(context, frameworks):
         base = with_toolkit(context, toolkit, choice.archs, consumers)
         named = {wanted.name: wanted for framework in frameworks for wanted in framework.requirements(toolkit.version)}
         requirements = (*{"python": Requirement("python"), **named}.values(), Requirement("pip"), *base.requirements)

@@ -16,64 +16,65 @@ _OF_TORCH = ("extension-torch-abi-mismatch", "mixed-cuda-major-wheels")
 
 
 @record
-class Choice:
-    """The best of the libraries whose paths differ only in numbers, such as one for each CUDA or FFmpeg."""
+class Variant:
+    """One library of a package, with what keeps it from working."""
 
     part: Part
     faults: tuple[Fault, ...]
-    has_variants: bool
+    has_siblings: bool
     doubt: Fault | None = None
     """A fault of only some of its kernels."""
 
 
-def choices(context: Context, package: Distribution, parts: Sequence[Part]) -> list[Choice]:
+def best_variants(context: Context, package: Distribution, parts: Sequence[Part]) -> list[Variant]:
+    """The best of each family of libraries whose paths differ only in numbers, as for each CUDA or FFmpeg."""
     families: dict[str, list[Part]] = {}
     for part in parts:
         families.setdefault(part.path if part.essential else re.sub(r"\d+", "#", part.path), []).append(part)
     return [
-        min((_choice(context, package, part, has_variants=len(family) > 1) for part in family), key=_badness)
+        min((_judged(context, package, part, has_siblings=len(family) > 1) for part in family), key=_badness)
         for family in families.values()
     ]
 
 
-def _choice(context: Context, package: Distribution, part: Part, *, has_variants: bool) -> Choice:
+def _judged(context: Context, package: Distribution, part: Part, *, has_siblings: bool) -> Variant:
     faults, of_gpu = tuple(load_faults(context, package, part)), gpu_fault(context, part)
     if of_gpu and not of_gpu.in_part:
-        return Choice(part, (*faults, of_gpu), has_variants)
-    return Choice(part, faults, has_variants, of_gpu)
+        return Variant(part, (*faults, of_gpu), has_siblings)
+    return Variant(part, faults, has_siblings, of_gpu)
 
 
-def _badness(choice: Choice) -> tuple[int, int]:
-    return sum(not fault.by_script for fault in choice.faults), len(choice.faults)
+def _badness(variant: Variant) -> tuple[int, int]:
+    return sum(not fault.by_script for fault in variant.faults), len(variant.faults)
 
 
-def decisive(package: Distribution, found: Sequence[Choice]) -> list[Choice]:
-    """Returns the failing choices that break the package. Any other may be a plug-in that nobody misses."""
-    failing = [choice for choice in found if choice.faults]
-    with_kernels = [choice for choice in found if choice.part.kernels]
+def decisive(package: Distribution, found: Sequence[Variant]) -> list[Variant]:
+    """Returns the failing variants that break the package. Any other may be a plug-in that nobody misses."""
+    failing = [variant for variant in found if variant.faults]
+    with_kernels = [variant for variant in found if variant.part.kernels]
     extends_torch = package.uses_torch or (
         not package.has_cpu_parts and all(part.links_torch for part in package.parts)
     )
-    no_kernel_runs = all(choice.faults for choice in with_kernels)
+    no_kernel_runs = all(variant.faults for variant in with_kernels)
     nothing_loads = len(failing) == len(found) and not package.has_cpu_parts
 
-    def is_decisive(choice: Choice) -> bool:
-        causes = {fault.cause for fault in choice.faults}
-        if choice.part.essential or (nothing_loads and not choice.has_variants):
+    def is_decisive(variant: Variant) -> bool:
+        causes = {fault.cause for fault in variant.faults}
+        if variant.part.essential or (nothing_loads and not variant.has_siblings):
             return True
         if causes.intersection(_OF_TORCH):
             # One build made all of a package's extensions, so one that does not fit speaks for them all.
-            return extends_torch and not choice.has_variants
+            return extends_torch and not variant.has_siblings
         needs_others = bool(causes & {"extension-missing-or-unloadable", "package-dependency-missing"})
-        is_plug_in = needs_others or (choice.has_variants and not choice.part.links_torch)
-        return bool(choice.part.kernels) and no_kernel_runs and not is_plug_in
+        is_plug_in = needs_others or (variant.has_siblings and not variant.part.links_torch)
+        return bool(variant.part.kernels) and no_kernel_runs and not is_plug_in
 
     return list(filter(is_decisive, failing))
 
 
-def is_expected_to_fail(choice: Choice) -> bool:
+def is_expected_to_fail(variant: Variant) -> bool:
     """Whether its only fault is that it was made for another GPU on purpose."""
-    return all(fault.sms for fault in choice.faults) and is_for_certain_gpus(choice.part)
+    return all(fault.sms for fault in variant.faults) and is_for_certain_gpus(variant.part)
 
 
 def parts_in_use(context: Context, package: Distribution) -> tuple[Part, ...] | Fault:

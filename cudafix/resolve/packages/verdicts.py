@@ -9,7 +9,7 @@ from cudafix.data.packages import known
 from cudafix.model.packages import TORCH, Distribution, Fault, PackageVerdict
 from cudafix.model.versions import major, matches, short
 from cudafix.resolve.context import Context
-from cudafix.resolve.packages.variants import Choice, choices, decisive, is_expected_to_fail, parts_in_use
+from cudafix.resolve.packages.variants import Variant, best_variants, decisive, is_expected_to_fail, parts_in_use
 
 
 def package_verdicts(context: Context) -> tuple[PackageVerdict, ...]:
@@ -30,15 +30,15 @@ def verdict_on(context: Context, package: Distribution) -> PackageVerdict:
 
 def _judge(context: Context, package: Distribution) -> PackageVerdict:
     in_use = parts_in_use(context, package)
-    found = [] if isinstance(in_use, Fault) else choices(context, package, in_use)
+    found = [] if isinstance(in_use, Fault) else best_variants(context, package, in_use)
     broken = decisive(package, found)
     if known(package.name).runs_on_cpu and not context.target.gpus:
-        broken = [choice for choice in broken if not _lacks_only_cuda(choice)]
-    masked = [choice for choice in broken if _works_after_torch(choice)]
-    of_parts = [fault for choice in broken if choice not in masked for fault in choice.faults]
+        broken = [variant for variant in broken if not _lacks_only_cuda(variant)]
+    masked = [variant for variant in broken if _works_after_torch(variant)]
+    of_parts = [fault for variant in broken if variant not in masked for fault in variant.faults]
     if isinstance(in_use, Fault):
         of_parts.append(in_use)
-    unless_after_torch = tuple(fault for choice in masked for fault in choice.faults)
+    unless_after_torch = tuple(fault for variant in masked for fault in variant.faults)
     doubts = (f"{fault.message} unless torch is imported first" for fault in unless_after_torch)
     faults = [*_damage(context, package), *of_parts, *_wrong_build(context, package), *_missing_imports(package)]
     faults = [*_shadowing(context, package, faults), *faults]
@@ -49,21 +49,22 @@ def _judge(context: Context, package: Distribution) -> PackageVerdict:
         tuple(fault for fault in faults if once[fault.cause, fault.libraries, fault.others] is fault),
         next(chain(doubts, _doubts(context, package, found)), None),
         package.modules,
-        tuple(choice.part for choice in found if choice in broken or not choice.faults),
+        tuple(variant.part for variant in found if variant in broken or not variant.faults),
         unless_after_torch,
     )
 
 
-def _works_after_torch(choice: Choice) -> bool:
-    is_only_out_of_reach = all(fault.cause == "cuda-library-not-found" and fault.by_script for fault in choice.faults)
-    return choice.part.loads_after_torch and is_only_out_of_reach
+def _works_after_torch(variant: Variant) -> bool:
+    is_only_out_of_reach = all(fault.cause == "cuda-library-not-found" and fault.by_script for fault in variant.faults)
+    return variant.part.loads_after_torch and is_only_out_of_reach
 
 
-def _lacks_only_cuda(choice: Choice) -> bool:
-    return all(fault.cause == "cuda-library-not-found" and not fault.by_script for fault in choice.faults)
+def _lacks_only_cuda(variant: Variant) -> bool:
+    return all(fault.cause == "cuda-library-not-found" and not fault.by_script for fault in variant.faults)
 
 
 def _damage(context: Context, package: Distribution) -> Iterator[Fault]:
+    """Yields the faults of files that are gone or overwritten."""
     for other, files in package.overwritten.items():
         winner, first = context.package_named(other), files[0].removeprefix(f"{package.site}/")
         if winner and set(winner.modules) & set(package.modules):
@@ -85,6 +86,7 @@ def _missing_imports(package: Distribution) -> Iterator[Fault]:
 
 
 def _wrong_build(context: Context, package: Distribution) -> Iterator[Fault]:
+    """Yields the faults of a build that was made for the CPU, or for another CUDA than torch's."""
     torch = context.torch
     cuda = torch.cuda if torch else None
     if package.name == TORCH and torch and not cuda:
@@ -113,22 +115,23 @@ def _shadowing(context: Context, package: Distribution, faults: Sequence[Fault])
         yield Fault("package-shadowed", message, files=(torch.site,), others=(TORCH,))
 
 
-def _doubts(context: Context, package: Distribution, found: Sequence[Choice]) -> Iterator[str]:
+def _doubts(context: Context, package: Distribution, found: Sequence[Variant]) -> Iterator[str]:
+    """Yields each reason why the files cannot show that the package works."""
     needs_torch = package.name != TORCH and (package.links_torch or package.uses_torch)
     torch = context.package_named(TORCH) if needs_torch else None
     if torch and verdict_on(context, torch).import_faults:
         yield "needs torch, which cannot be imported"
     for requirement, installed in package.unmet.items():
         yield f"asks for {requirement}, and has {installed}"
-    for choice in found:
-        if choice.faults and not is_expected_to_fail(choice):
-            yield f"has a part that may be optional, {choice.part.name}, which {choice.faults[0].message}"
-        if choice.part.has_unread_kernels:
-            yield f"has GPU code in {choice.part.name} that cannot be read"
-        if choice.doubt:
-            yield choice.doubt.message
-    is_all_gpu_code = found and all(choice.part.needs_driver for choice in found) and not known(package.name).names
+    for variant in found:
+        if variant.faults and not is_expected_to_fail(variant):
+            yield f"has a part that may be optional, {variant.part.name}, which {variant.faults[0].message}"
+        if variant.part.has_unread_kernels:
+            yield f"has GPU code in {variant.part.name} that cannot be read"
+        if variant.doubt:
+            yield variant.doubt.message
+    is_all_gpu_code = found and all(variant.part.needs_driver for variant in found) and not known(package.name).names
     if is_all_gpu_code and not context.host.driver.working_library:
         yield "may need the driver to be imported, and this machine has none"
-    if any(choice.part.kernels for choice in found) and not context.target.sms:
+    if any(variant.part.kernels for variant in found) and not context.target.sms:
         yield "has GPU code, and the GPU is unknown"

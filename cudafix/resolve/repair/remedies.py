@@ -71,6 +71,7 @@ def _is_from_source(package: Distribution) -> bool:
 
 
 def _whole_again(context: Context, python: Python, package: Distribution, faults: Sequence[Fault]) -> Fix:
+    """The fix for a package whose files are gone or overwritten."""
     rivals = [rival for name in package.overwritten if (rival := context.package_named(name))]
     if strangers := [rival.name for rival in rivals if not _are_builds_of_one(package, rival, faults)]:
         return Fix.by_user(f"uninstall {package.name} or {strangers[0]}, then reinstall the other: they share files")
@@ -135,6 +136,7 @@ def supplying(context: Context, name: str, faults: Sequence[Fault]) -> Change | 
 
 
 def _library_change(context: Context, name: str, soname: str, fault: Fault) -> Change | None:
+    """The change that gives a package one library; None if no wheel can, without harm to another."""
     library, wanted = library_of_file(soname), _wanted_major(context)
     if library is None or context.python is None:
         return None

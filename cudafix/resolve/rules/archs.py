@@ -90,6 +90,7 @@ def list_objection(archs: Sequence[Arch], toolkit: Toolkit | None, context: Cont
 
 
 def choose_archs(context: Context, toolkit: Toolkit, accepts: Callable[[Arch], bool]) -> ArchChoice | Objection:
+    """What the toolkit is to build for: the user's list if that works, else the nearest for each GPU."""
     target = context.target
     if kept := _kept_choice(context, toolkit, accepts):
         return kept
@@ -127,6 +128,7 @@ def working_cmake_list(context: Context, toolkit: Toolkit) -> tuple[Arch, ...]:
 
 
 def _kept_choice(context: Context, toolkit: Toolkit, accepts: Callable[[Arch], bool]) -> ArchChoice | None:
+    """The user's own list of architectures, if it works with this toolkit."""
     name = "TORCH_CUDA_ARCH_LIST" if context.env.get("TORCH_CUDA_ARCH_LIST") else "CUDAARCHS"
     if name == "CUDAARCHS":
         archs = working_cmake_list(context, toolkit)
@@ -141,12 +143,14 @@ def _kept_choice(context: Context, toolkit: Toolkit, accepts: Callable[[Arch], b
 
 
 def _if_working(archs: tuple[Arch, ...], toolkit: Toolkit, context: Context) -> tuple[Arch, ...]:
+    """The list, less any PTX that the driver cannot read; empty if that would not run on the target."""
     if driver_reads_ptx(context, toolkit.version) is False:
         archs = tuple(arch.with_ptx(False) for arch in archs if arch.cubin)
     return () if list_objection(archs, toolkit, context) else archs
 
 
 def _main_archs(context: Context, buildable: Sequence[Arch], with_ptx: bool) -> ArchChoice:
+    """The choice for an unknown GPU."""
     main = [arch for arch in buildable if arch.sm in fact("main_archs")] or list(buildable[-1:])
     in_torch = {Arch.parse(name).sm for name in context.torch.archs} if context.torch else set()
     archs = [arch for arch in main if arch.sm in in_torch] or main
@@ -155,6 +159,7 @@ def _main_archs(context: Context, buildable: Sequence[Arch], with_ptx: bool) -> 
 
 
 def _plain_archs(toolkit: Toolkit) -> list[Arch]:
+    """The toolkit's architectures that have no suffix, lowest first."""
     return sorted(arch for arch in map(Arch.parse, toolkit.gpu_codes) if not arch.suffix)
 
 

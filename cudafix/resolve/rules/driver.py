@@ -74,10 +74,10 @@ def _no_library(context: Context) -> Finding:
 
 def _unknown_target(context: Context) -> Iterator[Finding]:
     target, driver = context.target, context.host.driver
-    unknown = " and ".join(name for name, known in (("driver", target.cuda), ("GPU", target.sms)) if not known)
+    unknown = [name for name, known in (("driver", target.cuda), ("GPU", target.sms)) if not known]
     if unknown and not (target.local and driver.has_device and not driver.working_library):
         here = "This machine has no NVIDIA GPU, so the" if target.local and not driver.has_device else "The"
-        message = f"{here} target's {unknown} {'are' if ' and ' in unknown else 'is'} unknown."
+        message = f"{here} target's {' and '.join(unknown)} {'are' if len(unknown) > 1 else 'is'} unknown."
         yield Finding.of(
             "target-unknown", "note", message, Fix.by_user("Name the target with --driver and --gpu, or --host.")
         )

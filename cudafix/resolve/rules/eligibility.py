@@ -37,6 +37,7 @@ def _names_compiler(context: Context, name: str, compiler: Compiler) -> bool:
 
 
 def toolkit_eligibility(context: Context, toolkit: Toolkit) -> Objection | None:
+    """What the request has against a toolkit: a pin, a ban, a node that lacks it, or a past failure."""
     request = context.request
     if request.toolkit and not names_toolkit(context, request.toolkit, toolkit):
         return Objection("pin", "pin-not-found", f"is not the pinned --toolkit {request.toolkit}")
@@ -55,6 +56,7 @@ def toolkit_eligibility(context: Context, toolkit: Toolkit) -> Objection | None:
 
 
 def compiler_eligibility(context: Context, compiler: Compiler) -> Objection | None:
+    """What the request has against a compiler: a pin, a node that lacks it, or a past failure."""
     request = context.request
     if request.gcc and not _names_compiler(context, request.gcc, compiler):
         return Objection("pin", "pin-not-found", f"is not the pinned --gcc {request.gcc}")

@@ -82,12 +82,12 @@ def lent_libstdcxx(context: Context, toolkit: Toolkit, compiler: Compiler) -> Li
     return None if links and libstdcxx.systems_have(context, copy.glibcxx) else libstdcxx.enough_for(context, copy)
 
 
-def include_folders(context: Context, toolkit: Toolkit) -> list[Listing]:
+def header_listings(context: Context, toolkit: Toolkit) -> list[Listing]:
     """Where builds get their headers. Of two entries with one name, the first counts."""
     return [*(copy.include for copy in lent_copies(context, toolkit)), *toolkit.includes]
 
 
-def library_folders(context: Context, toolkit: Toolkit) -> list[Listing]:
+def library_listings(context: Context, toolkit: Toolkit) -> list[Listing]:
     """Where builds get their libraries, each library under all its names from one folder."""
     lent = [copy.lib for copy in lent_copies(context, toolkit) if copy.lib.names]
     folders: list[Listing] = []
@@ -104,5 +104,5 @@ def missing_headers(context: Context, toolkit: Toolkit, libraries: Iterable[str]
     absent = [name for name in wanted if not toolkit.has_header(name)]
     if not absent:
         return []
-    folders = include_folders(context, toolkit)
+    folders = header_listings(context, toolkit)
     return [name for name in absent if not any(name in folder.names for folder in folders)]

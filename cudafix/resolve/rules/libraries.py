@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import get_args
 
 from cudafix.data.libraries import LIBRARIES, CudaLibrary, own_entries
@@ -17,6 +18,7 @@ from cudafix.resolve.rules.archs import sm_names
 from cudafix.resolve.rules.eligibility import nodes_to_check
 
 MISSING = "cuda-library-missing"
+_NO_END = (999, 0)
 
 
 def needs_of(context: Context) -> list[Need]:
@@ -29,6 +31,7 @@ def needs_of(context: Context) -> list[Need]:
 
 
 def best_copy(context: Context, toolkit: Toolkit, need: Need) -> LibraryCopy | None:
+    """The copy of a library that builds with this toolkit are to get; None if none fits."""
     candidates = copies(context, toolkit, LIBRARIES[need.name])
     return next((copy for copy in candidates if copy_objection(context, toolkit, need, copy) is None), None)
 
@@ -72,6 +75,7 @@ def _first_holding(library: CudaLibrary, listings: Sequence[Listing]) -> Listing
 
 
 def wheel_copies(context: Context, library: CudaLibrary) -> Iterator[LibraryCopy]:
+    """The served Python's wheels of a library."""
     for tree in context.wheels:
         include, lib = own_entries(library, tree.include), own_entries(library, tree.lib)
         if not (include.names or lib.names):
@@ -103,6 +107,7 @@ def copy_objection(context: Context, toolkit: Toolkit, need: Need, copy: Library
 
 
 def _lack(library: CudaLibrary, copy: LibraryCopy) -> str | None:
+    """What a copy lacks to be a whole installation."""
     if absent := [header for header in library.headers if header not in copy.include.names]:
         return f"lacks {', '.join(absent)}"
     if not (library.headers_suffice or library.main_soname(copy.lib)):
@@ -115,6 +120,7 @@ def _lack(library: CudaLibrary, copy: LibraryCopy) -> str | None:
 
 
 def _misfit(library: CudaLibrary, toolkit: Toolkit, need: Need, copy: LibraryCopy) -> str | None:
+    """Why a whole copy does not go with this toolkit or need."""
     cuda, soname = major(toolkit.version), library.main_soname(copy.lib)
     number = int(soname.partition(".so.")[2].partition(".")[0]) if soname and not library.headers_suffice else cuda
     if copy.cuda and major(copy.cuda) != cuda:
@@ -168,14 +174,18 @@ def conda_versions(context: Context, need: Need, cuda: int) -> str | None:
     if library.ships_with != "nothing":
         return "*"
     numbers = [need.major] if need.major else majors
-    low, high = ((min(numbers), 0), (max(numbers) + 1, 0)) if numbers else ((0, 0), (999, 0))
-    starts = [release(since) for since, _, _ in library.gpu_limits]
-    spans = [
-        (max(low, start), min(high, end))
-        for start, end, (_, lowest, highest) in zip(starts, [*starts[1:], high], library.gpu_limits, strict=False)
-        if all(lowest <= sm <= highest for sm in context.target.sms) and start < high and end > low
-    ]
-    if library.gpu_limits and not spans:
-        return None
-    low, high = (spans[0][0], spans[-1][1]) if spans else (low, high)
+    low, high = ((min(numbers), 0), (max(numbers) + 1, 0)) if numbers else ((0, 0), _NO_END)
+    if library.gpu_limits:
+        spans = [(start, end) for start, end in _spans_for(library, context.target.sms) if start < high and end > low]
+        if not spans:
+            return None
+        low, high = max(low, spans[0][0]), min(high, spans[-1][1])
     return ">={}.{},<{}.{}".format(*low, *high)
+
+
+def _spans_for(library: CudaLibrary, sms: Sequence[int]) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
+    """Each range of a library's releases that runs on all these GPUs, as its first release and the first after it."""
+    ranges = pairwise([*(release(since) for since, _, _ in library.gpu_limits), _NO_END])
+    for span, (_, lowest, highest) in zip(ranges, library.gpu_limits, strict=True):
+        if all(lowest <= sm <= highest for sm in sms):
+            yield span

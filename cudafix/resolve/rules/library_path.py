@@ -48,6 +48,7 @@ def wheel_library(context: Context, name: str) -> Library | None:
 
 
 def harms(context: Context, *, wheels_matter: bool) -> list[Harm]:
+    """Each folder on LD_LIBRARY_PATH with a wrong driver or, if `wheels_matter`, a copy that hides a wheel's."""
     found: list[Harm] = []
     for folder in {folder.path: folder for folder in context.host.loader.on_path(context.env)}.values():
         found += _wrong_driver(context, folder)
@@ -57,6 +58,7 @@ def harms(context: Context, *, wheels_matter: bool) -> list[Harm]:
 
 
 def loader_findings(context: Context, *, wheels_matter: bool) -> Iterator[Finding]:
+    """The findings of those folders, and of a driver that the loader would miss."""
     found = harms(context, wheels_matter=wheels_matter)
     for harm in found:
         yield harm.finding

@@ -35,6 +35,7 @@ def needed(compiler: Compiler) -> int | None:
 
 
 def falls_short(library: Library | None, compiler: Compiler) -> bool:
+    """Whether this libstdc++ is known to be too old for what the compiler builds."""
     wanted, provided = needed(compiler), glibcxx(library)
     return wanted is not None and provided is not None and provided < wanted
 
@@ -44,6 +45,7 @@ def shortfall(library: Library, compiler: Compiler) -> str:
 
 
 def loaded_by_python(context: Context) -> Library | None:
+    """The libstdc++ that the served Python loads."""
     own = context.python.own_libstdcxx if context.python else None
     return own or context.host.loader.find(NAME, context.env)
 

@@ -76,6 +76,7 @@ def _driver(compiler: Compiler, *, is_cxx: bool) -> str:
 
 
 def _command(context: Context, selection: Selection, picked: Compiler, name: str, value: str, draft: Draft) -> _Command:
+    """What one variable is to run: as much of its present value as can stay around the picked compiler."""
     plain = _driver(picked, is_cxx=name != "CC")
     path, found = context.compiler_path(value) if value.strip() else None, context.compiler_named(value)
     if path is None:

@@ -30,6 +30,7 @@ _ARCH_VARIABLES = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS")
 
 
 def compose_script(context: Context, selection: Selection) -> Draft:
+    """Every change and folder of the script for this set."""
     draft = Draft()
     if not selection.consumers:
         return draft
@@ -58,7 +59,7 @@ def compose_script(context: Context, selection: Selection) -> Draft:
             draft.leave("their frameworks are not installed", *consumer.own_variables)
         elif not selection.serves(consumer.name):
             draft.leave(f"{consumer.name} is not served", *consumer.own_variables)
-    configure_cluster(context, selection, draft)
+    _link_module_needs(context, selection, draft)
     separate_jit_caches(context, selection, draft)
     _add_tools(context, draft)
     finish_library_path(context, selection, draft)
@@ -122,7 +123,7 @@ def _add_tools(context: Context, draft: Draft) -> None:
         draft.settings.append(Prepend("PATH", tools, f"{names}, and nothing else"))
 
 
-def configure_cluster(context: Context, selection: Selection, draft: Draft) -> None:
+def _link_module_needs(context: Context, selection: Selection, draft: Draft) -> None:
     """Link what the compiler and the Python need of their modules: single files, as a folder may also hold stubs."""
     if compiler := selection.compiler:
         for links, paths in ((draft.tools, compiler.needed_programs), (draft.runtime, compiler.needed_libraries)):

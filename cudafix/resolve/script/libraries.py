@@ -15,7 +15,7 @@ from cudafix.model.toolchain import Toolkit
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
-from cudafix.resolve.rules.lending import include_folders, lent_copies, lent_libstdcxx
+from cudafix.resolve.rules.lending import header_listings, lent_copies, lent_libstdcxx
 from cudafix.resolve.rules.libraries import best_copy, needs_of
 from cudafix.resolve.script.draft import Draft
 from cudafix.resolve.script.folders import generated_folder
@@ -49,7 +49,7 @@ def _set_search_paths(context: Context, toolkit: Toolkit, home: str, draft: Draf
         draft.settings.append(Prepend("CPATH", f"{home}/include", why))
     else:
         draft.settings.append(Insert("CPATH", f"{home}/include", why))
-    if any("cccl" in folder.names for folder in include_folders(context, toolkit)):
+    if any("cccl" in folder.names for folder in header_listings(context, toolkit)):
         # A system path, as nvcc makes it, so that a project's own Thrust still comes first.
         draft.settings.append(Insert("CPLUS_INCLUDE_PATH", f"{home}/include/cccl", "Thrust and CUB, for host code"))
 
@@ -70,7 +70,7 @@ def _linker_folder(context: Context, toolkit: Toolkit, home: str, draft: Draft) 
 
 
 def _point_at_separate_libraries(context: Context, toolkit: Toolkit, home: str, draft: Draft) -> None:
-    """Builds do not expect cuDNN or NCCL in a toolkit, and look for them by their own variables or CMake's."""
+    """Set the variables by which builds find cuDNN and NCCL, which they do not expect in a toolkit."""
     served = {copy.name for copy in lent_copies(context, toolkit)}
     served.update(need.name for need in needs_of(context) if best_copy(context, toolkit, need))
     separate = [row for row in LIBRARIES.values() if row.name in served and row.ships_with == "nothing"]
@@ -88,7 +88,7 @@ def stub_folder(context: Context, toolkit: Toolkit) -> Folder | None:
 
     They have no versioned name, and the loader refuses those that cudafix makes, so none can stand in for a driver.
     """
-    includes = include_folders(context, toolkit)
+    includes = header_listings(context, toolkit)
     links, files = {}, []
     for library in (row for row in LIBRARIES.values() if row.ships_with == "driver"):
         name = f"{library.stems[0]}.so"

@@ -68,6 +68,7 @@ def _goes_behind(context: Context, name: str, path: str) -> bool:
 
 
 def _cure_driver(context: Context, harm: Harm, found: Sequence[Harm], draft: Draft) -> None:
+    """Put the real driver in front of a folder's wrong one, or else take the folder off the path."""
     folder, real = harm.folder, libcuda_everywhere(context)
     if context.target.edits_here and not harm.is_whole_folder:
         # Forward compatibility puts its own libcuda in front.

@@ -24,6 +24,7 @@ _NAMED_IN_A_WARNING = 6
 
 
 def keep_newer_copies(context: Context, selection: Selection, draft: Draft) -> None:
+    """Point each runtime link at the newest known copy, or warn of the one that it outranks."""
     outranked: dict[str, list[str]] = {}
     for name, path in list(draft.runtime.items()):
         ours = _versioned(context, name, path)

@@ -12,7 +12,7 @@ from cudafix.model.versions import release
 from cudafix.resolve.context import Context
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
-from cudafix.resolve.rules.lending import library_folders
+from cudafix.resolve.rules.lending import library_listings
 from cudafix.resolve.rules.library_path import LIBCUDA, LIBCUDA_NAMES, Harm, wheel_library
 from cudafix.resolve.rules.python_parts import with_builtins
 
@@ -20,6 +20,7 @@ _NEWEST_WINS = {name for row in LIBRARIES.values() if row.newest_wins for name i
 
 
 def runtime_links(context: Context, selection: Selection, harms: Sequence[Harm]) -> dict[str, str]:
+    """The links that the set needs: the driver, the toolkit's libraries and the compiler's libstdc++."""
     kept = _kept_folders(context, harms)
     links = driver_links(context, context.libcuda.path) if context.libcuda and _needs_driver(context, kept) else {}
     if selection.toolkit:
@@ -35,6 +36,7 @@ def runtime_links(context: Context, selection: Selection, harms: Sequence[Harm])
 
 
 def _kept_folders(context: Context, harms: Iterable[Harm]) -> list[Listing]:
+    """The folders on LD_LIBRARY_PATH, less the files that must not be loaded."""
     gone = {(harm.folder.path, name) for harm in harms for name in harm.names}
     return [
         Listing(one.path, tuple(name for name in one.names if (one.path, name) not in gone), one.versions)
@@ -60,7 +62,7 @@ def _needs_driver(context: Context, kept: Sequence[Listing]) -> bool:
 
 
 def _toolkit_links(context: Context, toolkit: Toolkit, kept: Sequence[Listing]) -> dict[str, str]:
-    folders = library_folders(context, toolkit)
+    folders = library_listings(context, toolkit)
     names = {name for folder in folders for name in folder.sonames if is_cuda_library(name)}
     # libnvvm keeps one soname across CUDA majors, and everyone who needs it opens it by path.
     sources = (_source(context, toolkit, name, folders, kept) for name in names if stem(name) != "libnvvm")

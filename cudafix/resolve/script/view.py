@@ -16,7 +16,7 @@ from cudafix.resolve.project.needs import forces_archs, with_projects_variants
 from cudafix.resolve.records import Selection
 from cudafix.resolve.rules import libstdcxx
 from cudafix.resolve.rules.archs import driver_reads_ptx
-from cudafix.resolve.rules.lending import include_folders, lent_copies, lent_libstdcxx, library_folders
+from cudafix.resolve.rules.lending import header_listings, lent_copies, lent_libstdcxx, library_listings
 from cudafix.resolve.script.folders import generated_folder, unusable_character
 from cudafix.resolve.script.libraries import stub_folder
 
@@ -46,13 +46,14 @@ def view_reason(context: Context, selection: Selection, toolkit: Toolkit) -> str
 
 
 def make_view(context: Context, selection: Selection, toolkit: Toolkit) -> Folder:
+    """The folder of links that shows the toolkit in the standard layout, with a wrapper for nvcc if need be."""
     made_stubs = stub_folder(context, toolkit)
     stubs = made_stubs.path if made_stubs else toolkit.stubs
     links = {
         **toolkit.extras,
         **{f"bin/{name}": path for name, path in toolkit.programs.items() if name != "cicc"},
-        **_merged("include", include_folders(context, toolkit)),
-        **_libraries("lib64", library_folders(context, toolkit)),
+        **_merged("include", header_listings(context, toolkit)),
+        **_libraries("lib64", library_listings(context, toolkit)),
         **_libraries("nvvm/lib64", [toolkit.libnvvm] if toolkit.libnvvm else []),
         # nvcc's profile says lib or lib64, depending on who packaged it.
         "lib": "lib64",

@@ -26,6 +26,8 @@ _DEFAULTS = r"S(INFO|QUEUE|CANCEL|BATCH|ALLOC)_|SLURM_(EXPORT_ENV|LABELIO|PARTIT
 
 @record
 class Task:
+    """What a job is to run, and the time and memory that it asks for."""
+
     purpose: str
     command: Sequence[str]
     stdin: str

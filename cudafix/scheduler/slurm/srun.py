@@ -79,14 +79,8 @@ class _Job:
     def __init__(
         self, kind: NodeKind, route: NodeKind, task: Task, slurm: Slurm, stdout: IO[bytes], stderr: IO[bytes]
     ) -> None:
-        self.kind, self.route, self.task, self.slurm, self.stdout, self.stderr = (
-            kind,
-            route,
-            task,
-            slurm,
-            stdout,
-            stderr,
-        )
+        self.kind, self.route, self.task, self.slurm = kind, route, task, slurm
+        self.stdout, self.stderr = stdout, stderr
         self.name = f"cudafix-{task.purpose}-{secrets.token_hex(4)}"
         self.minutes = task.minutes_on(route)
         self.process: subprocess.Popen[bytes] | None = None
