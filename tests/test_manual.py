@@ -45,11 +45,15 @@ def with_programs(user, **programs):
     return user.with_path_first(user.folder / "commands")
 
 
+def with_kernels_on_the_cpu(user):
+    # CMake's check would link the real runtime, which no fake driver serves. Too old a CMake is passed over.
+    return with_programs(slurm.with_cpu_runtime(user), cmake=("echo", "cmake version 3.10.2"))
+
+
 def at_a_workstation(builder, driver):
-    """The user of a broken environment, with its venv active and a fake H100 whose kernel runs on the CPU."""
-    toolkits = real.gather(builder.cli.folder / "toolkits", "conda-13.0")
-    user = slurm.with_cpu_runtime(builder.cli).with_path_first(builder.venv.prefix / "bin")
-    return user.with_env(LD_LIBRARY_PATH=driver, CUDA_HOME="/gone", CUDAFIX_SEARCH_PATH=toolkits)
+    """The user of a broken environment, with its venv active and a fake GPU."""
+    user = with_kernels_on_the_cpu(builder.cli).with_path_first(builder.venv.prefix / "bin")
+    return user.with_env(LD_LIBRARY_PATH=driver, CUDA_HOME=real.wheel_root())
 
 
 def test_every_block_is_of_a_kind_that_a_test_here_runs():
@@ -132,22 +136,28 @@ def test_the_guide_to_building(cli, make_driver):
     builder = Builder(cli)
     project = write_project(cli.folder / "project", nvcc_flags=["-gencode=arch=compute_37,code=sm_37"])
     write_files(project, {"Makefile": "all:\n\tnvcc -arch=sm_37 -c kernel.cu\n"})
-    shown = type_in(with_programs(at_a_workstation(builder, make_driver())), *blocks(BUILD))
+    shown = type_in(at_a_workstation(builder, make_driver()), *blocks(BUILD))
     assert "loaded" in shown["cudafix install ./project"] and builder.cubins() == ["sm_90"]
+    assert str(real.fixture("wheels")) in shown["cudafix apply --project . -- make"]
     assert builder.cubins(project / "kernel.o") == ["sm_90"] and (project / "nbody/nbody.cu").exists()
 
 
 @pytest.mark.full
-def test_the_guide_to_repairing(with_pixi, make_driver, builds):
-    builder = Builder(with_pixi)
-    files = {"solver/__init__.py": "", "solver/_C.so": builds.make("solver.so", "-shared", builds.object).read_bytes()}
-    builder.venv.install(builder.house.add("solver", "1", files))
-    (builder.venv.site / "solver/__init__.py").unlink()
-    shutil.copy(builds.program, with_pixi.folder / "solver")
-    write_files(with_pixi.folder, {"train.py": "raise RuntimeError('CUDA driver is a stub library')"})
+def test_the_guide_to_repairing(cli, make_driver, builds):
+    builder = Builder(cli)
+    library = builds.make("solver.so", "-shared", builds.object).read_bytes()
+    wheel = builder.house.add("mesh", "1", {"mesh/__init__.py": "", "mesh/kept.so": library, "mesh/lost.so": library})
+    shutil.copy(builds.program, cli.folder / "solver")
+    write_files(cli.folder, {"train.py": "raise RuntimeError('CUDA driver is a stub library')"})
     user = with_programs(at_a_workstation(builder, make_driver()), jupyter=(Path(sys.executable).with_name("jupyter"),))
 
-    shown = type_in(user, *blocks(REPAIR))
+    shown = {}
+    for block in blocks(REPAIR):
+        if "--repair" in block:
+            builder.venv.install(wheel)
+            (builder.venv.site / "mesh/lost.so").unlink()
+        shown |= type_in(user, block)
+    assert "Verified" in shown["cudafix verify"] and "mesh" in shown["cudafix apply --undo-repair"]
     assert "release 13.0" in shown["cudafix run -- nvcc -V"]
     assert "stub-libcuda-loaded" in shown["python train.py 2>&1 | cudafix explain"]
     assert list(user.folder.glob(".local/share/jupyter/kernels/*/kernel.json"))
@@ -161,7 +171,7 @@ def test_the_guide_to_clusters(cli, fake_driver_library, tmp_path):
     write_files(tmp_path, {"train.py": SHOW_NVCC, "job.log": "RuntimeError: CUDA driver is a stub library\n"})
     toolkits = real.gather(tmp_path / "toolkits", "conda-12.4", "conda-13.0")
     typed = [block.replace("/apps/", f"{tmp_path}/apps/") for block in blocks(CLUSTER) if "apptainer" not in block]
-    user = with_programs(slurm.with_cpu_runtime(cli)).with_env(CUDAFIX_SEARCH_PATH=toolkits)
+    user = with_kernels_on_the_cpu(cli).with_env(CUDAFIX_SEARCH_PATH=toolkits)
     with slurm.running(fake_driver_library) as cluster:
         user = user.with_env(SLURM_CONF=cluster.conf)
         user.execute("sh", "-c", "srun --partition=v100 --gres=gpu:1 cudafix probe > v100.json")
@@ -205,6 +215,6 @@ def test_the_guide_to_working_offline(with_pixi, make_driver, tmp_path):
         (clone / name).rename(other / name)
 
     driver = make_driver(version="535.183.01", gpus=[gpu("8.0", "NVIDIA A100")])
-    second = slurm.with_cpu_runtime(Cli.scrubbed(other)).with_env(LD_LIBRARY_PATH=driver, PYTHONPATH=None)
+    second = with_kernels_on_the_cpu(Cli.scrubbed(other)).with_env(LD_LIBRARY_PATH=driver, PYTHONPATH=None)
     shown = second.execute("unshare", "--map-root-user", "--net", "bash", "-ec", cut_off).stdout
     assert "Verified" in shown and list(other.glob("state/pixi/*/.pixi/envs/*/bin/nvcc"))
