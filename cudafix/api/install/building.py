@@ -84,7 +84,10 @@ class _Builder:
         needs_toolchain = project.uses_cuda or project.builds_with_torch
         self._require([*project.build_requirements, *(["ninja"] if project.builds_with_torch else [])])
         options = replace(session.options, project=project.root if needs_toolchain else None)
-        env = self.tools.before(session.staging.before(session.env))
+        env = session.env
+        # An empty folder on the path would only make the plan read every installed package anew.
+        for folder in (folder for folder in (session.staging, self.tools) if folder.packages):
+            env = folder.before(env)
         adjuster = Adjuster(options, env, session.reporter, session.wishes, self._for_install)
         planned = adjuster.plan()
         if self.wanted.editable:
@@ -132,7 +135,7 @@ class _Builder:
 
     def _built(self, adjuster: Adjuster, planned: Planned, key: WheelKey | None) -> Built:
         session = self.session
-        planned, tried = adjuster.until_it_passes(planned, lambda under: self._attempt(under, adjuster), MOST_BUILDS)
+        planned, tried = adjuster.until_it_passes(planned, self._attempt, MOST_BUILDS)
         added = (Adjustment(f"{name} for the build", f"pip install '{name}'") for name in self.added)
         tried = replace(tried, adjustments=(*tried.adjustments, *added))
         if tried.failure or self.wheel is None:
@@ -159,12 +162,13 @@ class _Builder:
         session.offer(wheel.path)
         return None
 
-    def _attempt(self, planned: Planned, adjuster: Adjuster) -> str | None:
+    def _attempt(self, planned: Planned) -> str | None:
         session, plan = self.session, planned.plan
         parts = [f"CUDA {plan.toolkit.version}"] if plan.toolkit and planned.request.project else []
         parts += [plan.compiler.label, " ".join(arch.torch for arch in plan.archs)] if parts and plan.compiler else []
         session.reporter.say(f"Building {self.wanted.label}" + (f" ({', '.join(parts)})" if parts else ""))
-        env = planned_environment(plan, env=adjuster.env) if plan.ready else dict(adjuster.env)
+        env = self.tools.before(session.staging.before(session.env))
+        env = planned_environment(plan, env=env) if plan.ready else env
         log = new_log(session.home, "build")
         backend = Backend(
             self.project,

@@ -67,7 +67,7 @@ def repair_packages(
         repair = Repair(commands, steps, dry_run=wishes.dry_run, unmet=tuple(unmet))
         if not steps:
             return repair.failed("nothing was changed")
-        for line in _preview(repair, python.prefix):
+        for line in _preview(repair, resolved.steps, python.prefix):
             reporter.quote(line)
         if wishes.dry_run or not (wishes.yes or (wishes.confirm and wishes.confirm("Go ahead?"))):
             return repair
@@ -100,10 +100,10 @@ def _check(before: Health, after: Health, steps: Sequence[Step]) -> None:
         raise _Setback(reason)
 
 
-def _preview(repair: Repair, prefix: str) -> Iterator[str]:
+def _preview(repair: Repair, fetched: Sequence[Step], prefix: str) -> Iterator[str]:
     yield f"Changes to {prefix}"
     yield from step_lines(repair.steps)
-    sizes = [step.download for step in repair.steps if step.after]
+    sizes = [step.download for step in fetched if step.after]
     if sizes and any(sizes):
         yield f"  {'' if all(sizes) else 'at least '}{size_text(sum(filter(None, sizes)))} to download"
     elif sizes:
