@@ -6,6 +6,7 @@ import pytest
 
 from cudafix.model.errors import BlockedError, InputError
 from cudafix.model.host import System
+from cudafix.model.packages import Distribution
 from cudafix.model.request import Node, Request
 from cudafix.resolve.installable.frameworks import parse_frameworks
 from cudafix.resolve.installable.recipes import recipes
@@ -126,3 +127,9 @@ def test_a_bare_nvcc_gets_cubins_only_where_the_driver_cannot_read_its_ptx():
 
     assert (flags("13.0", "9.0"), flags("13.2", "9.0")) == ([], ["-arch=sm_90"])
     assert flags("13.2", "8.0", "9.0") == [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)]
+
+
+def test_a_toolchain_suits_a_torch_that_cannot_be_imported_and_does_not_claim_to_cure_it():
+    damaged = Distribution("torch", "2.5.1", hosts.SITE, gone=(f"{hosts.SITE}/torch/lib/libc10.so",), gone_count=1)
+    best = choices(hosts.host(python=hosts.python(hosts.torch(), distributions=(damaged,))))[0]
+    assert (best.cuda, set(best.serves)) == ("12.4", {"nvcc"})

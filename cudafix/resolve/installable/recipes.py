@@ -31,6 +31,7 @@ from cudafix.resolve.installable.frameworks import Framework
 from cudafix.resolve.installable.offers import installable_toolkits, offers
 from cudafix.resolve.installable.recipe_parts import PLATFORMS, bare, with_compilers, with_toolkit
 from cudafix.resolve.installable.toolkit_packages import nvidia_channel
+from cudafix.resolve.packages.scope import cannot_import
 from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
 from cudafix.resolve.rules.driver import driver_obstacle
 from cudafix.resolve.rules.libraries import needs_of
@@ -87,7 +88,9 @@ def _toolchains_with(context: Context, offer: CompatOffer | None, names_channels
         present = best_set(raised, served)
         alone = [bare(raised, present.archs)] if present else []
         found = [_with_compat(recipe, offer.library) for recipe in (*alone, *found)]
-    return [replace(recipe, serves=tuple(consumer.name for consumer in builders)) for recipe in found]
+    # A framework that needs a repair still has its say in the toolkit, for when it is mended.
+    cured = tuple(consumer.name for consumer in builders if not any(cannot_import(raised, consumer.name)))
+    return [replace(recipe, serves=cured) for recipe in found]
 
 
 def _compatible(context: Context, consumers: Sequence[Consumer]) -> list[Consumer]:
