@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cudafix.model.driver import Gpu
+from cudafix.model.project import Adjustments
 
 from support.hosts import driver, gcc, host, ids, plan, python, toolkit, torch, using
 
@@ -22,6 +23,11 @@ FAULTS = [
     ({"CUDA_HOME": f":{OWN.root}"}, "cuda-home-malformed"),
     ({"CUDA_HOME": OTHER.root}, "torch-nvcc-major-mismatch"),
     ({"PATH": "/usr/bin"}, "nvcc-not-on-path"),
+    ({"PYTORCH_NVCC": "/gone/nvcc"}, "cuda-home-stale"),
+    ({"PYTORCH_NVCC": ""}, "cuda-home-stale"),
+    ({"PYTORCH_NVCC": OTHER.nvcc}, "torch-nvcc-major-mismatch"),
+    ({"CC": ""}, "host-compiler-missing"),
+    ({"CXX": ""}, "host-compiler-missing"),
     ({"CC": "gcc-11"}, "host-compiler-missing"),
     ({"CC": "ccache gcc"}, "host-compiler-missing"),
     ({"CC": "gcc-14"}, "gcc-too-new"),
@@ -127,3 +133,17 @@ def test_the_script_brings_ninja_to_a_path_that_lacks_the_systems_folders():
     made = plan(changed(PATH=f"{OWN.root}/bin"))
     assert "ninja-missing" in ids(made)
     assert {"ninja": "/usr/bin/ninja"} in [folder.links for folder in made.folders]
+
+
+def test_a_compiler_whose_path_has_a_space_stays_one_word_in_its_wrapper():
+    spaced, own = gcc(13, cc="/my tools/gcc", cxx="/my tools/g++"), toolkit("12.8")
+    # As when only --search leads to it.
+    machine = replace(host([own], [spaced], using(own)), present=(own.nvcc,))
+    made = plan(machine, adjustments=Adjustments(std=17))
+    wrapped = {file.values.get("COMPILER") for folder in made.folders for file in folder.files}
+    assert wrapped - {None} == {(spaced.cc,), (spaced.cxx,)}
+
+
+@pytest.mark.parametrize(("value", "stays"), [("ccache nvcc", True), ("/gone/nvcc", False), ("", False)])
+def test_pytorch_nvcc_stays_only_if_it_leads_to_the_picked_toolkit(value, stays):
+    assert ("PYTORCH_NVCC" not in plan(changed(PYTORCH_NVCC=value)).changes) == stays

@@ -124,9 +124,9 @@ class TorchExtensions(Consumer):
         if context.torch and context.torch.finds_conda_targets:
             why = "conda's torch does not look in CUDA_HOME for headers"
             draft.settings.append(Prepend("CPATH", f"{draft.cuda_home}/include", why))
-        named = context.env.get("PYTORCH_NVCC", "").split()
+        words = context.env.get("PYTORCH_NVCC", "nvcc").split()
         # `ccache nvcc` finds the picked one on PATH.
-        if named and not (named[-1] == "nvcc" and named[0] in ("nvcc", *variables.COMPILER_LAUNCHERS)):
+        if not (words[-1:] == ["nvcc"] and words[0] in ("nvcc", *variables.COMPILER_LAUNCHERS)):
             draft.assign("torch would run it in place of the toolkit's nvcc", PYTORCH_NVCC=None)
 
     def diagnose(self, context: Context) -> Iterator[Finding]:

@@ -42,11 +42,25 @@ def extension_faults(context: Context, consumer: Consumer, torch: Torch) -> Iter
             pinned = Action("flag", ("cudafix", "emit", "--toolkit", short(torch.cuda)), drops=("--toolkit",))
             fix = Fix(f"Only for a project that insists on equal versions: --toolkit {short(torch.cuda)}", pinned)
             yield Finding.of("torch-nvcc-minor-mismatch", "note", message, fix)
+    yield from _own_nvcc_faults(context, consumer)
     toolkit = toolkit or context.next_toolkit
     yield from _compiler_faults(context, consumer, toolkit)
     yield from _arch_faults(context, torch, toolkit)
     if context.python and context.python.ninja and context.which("ninja") is None:
         yield fault("ninja-missing", f"ninja is installed as {context.python.ninja}, but is not on PATH.")
+
+
+def _own_nvcc_faults(context: Context, consumer: Consumer) -> Iterator[Finding]:
+    """The faults of the nvcc that PYTORCH_NVCC has torch run in place of the toolkit's, even if it is empty."""
+    value = context.env.get("PYTORCH_NVCC")
+    # What follows a launcher such as ccache has not been probed.
+    if value is None or os.path.basename(value.partition(" ")[0]) in variables.COMPILER_LAUNCHERS:
+        return
+    path = context.which(variables.nvcc_program(value))
+    if path is None:
+        yield fault("cuda-home-stale", f"PYTORCH_NVCC={value} names no program, and torch runs it as nvcc.")
+    elif nvcc := context.nvcc_at(path):
+        yield from in_use.nvcc_faults(context, consumer, nvcc)
 
 
 def _cuda_home(context: Context) -> tuple[str, str]:
@@ -86,6 +100,9 @@ def _layout_faults(
 
 def _compiler_faults(context: Context, consumer: Consumer, toolkit: Toolkit | None) -> Iterator[Finding]:
     cc, cxx = context.env.get("CC"), context.env.get("CXX")
+    for name in ("CC", "CXX"):
+        if context.env.get(name) == "":
+            yield fault("host-compiler-missing", f"{name} is set to nothing, and torch takes that for the compiler.")
     if cc and context.which(cc) is None and context.compiler_path(cc):
         yield fault("host-compiler-missing", f"CC={cc} is not one program, and torch hands it to nvcc as one.")
     nvccs_own = context.nvcc_host_compiler(toolkit) if toolkit else None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
-
 from cudafix.model.environment import Assign, HostCompilerFlag
 from cudafix.model.plan import GeneratedFile
 from cudafix.model.toolchain import Compiler
@@ -48,13 +46,9 @@ def _guarded(context: Context, header: str, draft: Draft) -> str:
 def _wrap_compilers(context: Context, compiler: Compiler, draft: Draft) -> None:
     """Put a wrapper in CC and CXX, as a build's own flags come after those of CXXFLAGS and would win."""
     names = {"CC": compiler.family, "CXX": "g++" if compiler.family == "gcc" else "clang++"}
-    places = {
-        edit.name: at for at, edit in enumerate(draft.settings) if isinstance(edit, Assign) and edit.name in names
-    }
-    for variable, at in places.items():
-        edit = draft.settings[at]
-        assert isinstance(edit, Assign) and edit.value
-        command = (edit.value,) if context.host.has(edit.value) else tuple(shlex.split(edit.value))
-        file = GeneratedFile(names[variable], "view/compiler.sh", {"COMPILER": command}, executable=True)
-        folder = draft.add(generated_folder(context, "compiler", {}, (file,), forbidden=NOT_IN_A_FLAG, user="a build"))
-        draft.settings[at] = Assign(variable, f"{folder}/{file.name}", edit.why)
+    for at, edit in enumerate(draft.settings):
+        if isinstance(edit, Assign) and edit.name in names:
+            values = {"COMPILER": draft.compilers[edit.name]}
+            file = GeneratedFile(names[edit.name], "view/compiler.sh", values, executable=True)
+            folder = generated_folder(context, "compiler", {}, (file,), forbidden=NOT_IN_A_FLAG, user="a build")
+            draft.settings[at] = Assign(edit.name, f"{draft.add(folder)}/{file.name}", edit.why)

@@ -42,7 +42,8 @@ def set_compilers(context: Context, selection: Selection, compiler: Compiler, dr
         for name, value in _users_choices(context, toolkit).items()
         if _driver(compiler, is_cxx=name != "CC")
     }
-    values = {name: _spelled(context, selection, compiler, name, commands, draft) for name in commands}
+    draft.compilers = {name: _spelled(context, selection, compiler, name, commands, draft) for name in commands}
+    values = {name: " ".join(words) for name, words in draft.compilers.items()}
     draft.assign(f"{compiler.label}, one version for C, C++ and nvcc" if toolkit else compiler.label, **values)
     steering = dict(command.steering for command in commands.values() if command.steering)
     draft.assign(f"points your compiler wrapper at {compiler.label}", **steering)
@@ -130,25 +131,25 @@ def _must_fit(context: Context, selection: Selection, name: str, compiler: Compi
 
 def _spelled(
     context: Context, selection: Selection, picked: Compiler, name: str, commands: dict[str, _Command], draft: Draft
-) -> str:
-    """The variable's value: its words if every reader can take them, else a generated program that runs them."""
+) -> tuple[str, ...]:
+    """The variable's words: the command's if every reader can take them, else a generated program that runs them."""
     command, toolkit = commands[name], selection.toolkit
     forbidden, user = forbidden_characters(selection)
     if toolkit and "NVCC_CCBIN" in commands and not reads_nvcc_ccbin(toolkit):
         # The path will stand among nvcc's flags.
         forbidden += NOT_IN_A_FLAG
     takes_words = name not in _FOR_NVCC and not any(consumer.runs_cc for consumer in selection.consumers)
-    text = " ".join(command.words)
-    is_plain = len(command.words) == 1 or (takes_words and shlex.join(command.words) == text)
+    is_plain = len(command.words) == 1 or (takes_words and shlex.join(command.words) == " ".join(command.words))
     if is_plain and not command.first_on_path and not unusable_character("".join(command.words), forbidden):
-        return text
+        return command.words
     steering = ["env", "=".join(command.steering)] if command.steering else []
     first = (f"{command.first_on_path}:",) if command.first_on_path else ()
     # Not plain gcc or g++, which a wrapper beneath may look for on PATH.
     program = "host-" + (picked.family if name == "CC" else {"gcc": "g++", "clang": "clang++"}[picked.family])
     values = {"FIRST_ON_PATH": first, "COMMAND": (*steering, *command.words)}
     file = GeneratedFile(program, "view/command.sh", values, executable=True)
-    return f"{draft.add(generated_folder(context, 'compiler', {}, (file,), forbidden=forbidden, user=user))}/{program}"
+    folder = generated_folder(context, "compiler", {}, (file,), forbidden=forbidden, user=user)
+    return (f"{draft.add(folder)}/{program}",)
 
 
 def _replace_ccbin(context: Context, toolkit: Toolkit, cxx: str, draft: Draft) -> None:

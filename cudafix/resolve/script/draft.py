@@ -16,6 +16,8 @@ class Draft:
     folders: list[Folder] = field(default_factory=list)
     left_unset: dict[str, str] = field(default_factory=dict)
     cuda_home: str | None = None
+    compilers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The words of CC and its like. A path with a space in it is one word, which the value does not show."""
     runtime: dict[str, str] = field(default_factory=dict)
     """Links for the folder that goes on LD_LIBRARY_PATH."""
     tools: dict[str, str] = field(default_factory=dict)
