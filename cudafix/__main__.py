@@ -5,6 +5,8 @@ import gc
 import os
 import sys
 
+from cudafix.system import quick_imports
+
 
 def main() -> None:
     if sys.getfilesystemencoding() != "utf-8":
@@ -16,7 +18,8 @@ def main() -> None:
 
         return do_job()
     # Start-up makes many objects that live to the end, and collecting among them only costs time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
+    quick_imports.install()
     from cudafix.cli import main as run
 
     status = run()

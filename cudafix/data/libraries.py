@@ -154,17 +154,19 @@ def headers_of(names: Iterable[str]) -> tuple[str, ...]:
 
 def own_entries(library: CudaLibrary, listing: Listing) -> Listing:
     """The headers or library files of one folder that are this library's."""
-    names = _by_owner(listing.names).get(library.name, ())
-    return Listing(listing.path, names, {name: listing.versions[name] for name in names if name in listing.versions})
+    return _by_owner(listing.path, listing.names, tuple(listing.versions.items()))[library.name]
 
 
 @cache
-def _by_owner(names: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
+def _by_owner(path: str, names: tuple[str, ...], versions: tuple[tuple[str, str], ...]) -> dict[str, Listing]:
     owned: dict[str, list[str]] = {}
     for name in names:
         if library := library_of_file(name) or library_of_header(name):
             owned.setdefault(library.name, []).append(name)
-    return {owner: tuple(entries) for owner, entries in owned.items()}
+    return dict.fromkeys(LIBRARIES, Listing(path)) | {
+        owner: Listing(path, tuple(entries), {name: number for name, number in versions if name in entries})
+        for owner, entries in owned.items()
+    }
 
 
 def _owner(pattern_field: str, text: str) -> CudaLibrary | None:

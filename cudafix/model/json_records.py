@@ -47,6 +47,9 @@ def _wrong(where: str, expected: str, value: object) -> InputError:
 
 
 def _decode(kind: Any, value: Any, where: str) -> Any:
+    if kind is str and type(value) is str and "\0" not in value:
+        # Nearly every value is such a name.
+        return value
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (typing.Union, types.UnionType):
         return _decode_union(arguments, value, where)
