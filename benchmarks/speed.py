@@ -23,6 +23,7 @@ from fixtures import ensure
 
 CUDAFIX = str(Path(sys.executable).with_name("cudafix"))
 ROUNDS = 11
+FILE_CALLS = "%file,getdents64"
 # wait4 counts the biggest of a process and its children; this gives cudafix's own.
 OWN_MEMORY = """
 import re, sys
@@ -72,7 +73,7 @@ def against_rivals() -> None:
         print(f"{name:26}{seconds[name]:7.3f} s")
     for name, command in ours.items():
         ratio, memory = fastest / seconds[name], mebibytes(command[1:])
-        print(f"{name:26}{seconds[name]:7.3f} s  {ratio:5.1f} times faster (target 10)  {memory:.0f} MiB (target 50)")
+        print(f"{name:26}{seconds[name]:7.3f} s  {ratio:5.1f} times faster (target 15)  {memory:.0f} MiB (target 50)")
     emitted = subprocess.run([*ours["cudafix emit"], "--shell", "sh"], capture_output=True, text=True, check=True)
     for shell in filter(shutil.which, ("bash", "dash", "zsh", "ksh")):
         started = system_calls("clone,clone3,fork,vfork", [shell, "-c", '. "$0"', emitted.stdout.strip()], "-f")
@@ -106,8 +107,10 @@ def scaling() -> None:
         }
         seconds = median_seconds(commands, rounds=3)
         for count, command in commands.items():
-            calls = system_calls("%file,getdents64", command, "-f")
+            calls = system_calls(FILE_CALLS, command, "-f")
             print(f"{'plan, ' + count + ' of each':26}{seconds[count]:7.3f} s  {calls} file-system calls in all")
+        first = system_calls(FILE_CALLS, [*commands["30"], "--refresh"], "-f")
+        print(f"{'a first plan, 30 of each':35}  {first} (the target for a repeated one is under 4000)")
     print(f"{'300 against 30':26}{seconds['300'] / seconds['30']:7.1f} times the time (target 10)")
 
 

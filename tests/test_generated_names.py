@@ -28,7 +28,7 @@ def test_the_key_of_a_cache_changes_with_the_code_that_fills_it(tmp_path):
     def key_after_editing(name):
         with open(package / name, "a") as file:
             file.write("\n")
-        ask = "from cudafix.system.stamps import code_digest; print(code_digest('probe', 'data'))"
+        ask = "from cudafix.system.stamps import probing_code; print(probing_code())"
         return subprocess.check_output([sys.executable, "-c", ask], cwd=tmp_path)
 
     first = key_after_editing("cli/plan.py")

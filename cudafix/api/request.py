@@ -25,13 +25,14 @@ from cudafix.model.reporter import Reporter
 from cudafix.model.request import Node, Request
 from cudafix.model.settings import Settings
 from cudafix.probe import probe
-from cudafix.probe.modules.python_needs import read_needs, recalled_needs
 from cudafix.probe.packages import with_packages
 from cudafix.probe.python import locate_python
+from cudafix.probe.python.module_needs import read_needs, recalled_needs
 from cudafix.resolve.project.steering import steering_names
 from cudafix.state import changes
 from cudafix.state.home import home_folder
 from cudafix.state.memory import installed_prefixes, proven_folders
+from cudafix.state.probe_cache import ProbeCache
 from cudafix.system.undo_record import following_modules
 
 Environment = Mapping[str, str]
@@ -127,6 +128,7 @@ def probe_here(options: Options, request: Request, env: Environment) -> Host:
         env,
         python=chosen,
         needs=needs,
+        cache=ProbeCache.in_home(request.home, refresh=options.refresh),
         search=search,
         compilers=list(filter(os.path.isfile, paths.values())),
         modules=_modules(options, settings, request.home, env),

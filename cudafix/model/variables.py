@@ -41,6 +41,7 @@ FOLDER_VARIABLES = {
     "TORCHINDUCTOR_CACHE_DIR": "triton",
     "CUPY_CACHE_DIR": "cupy",
 }
+LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 # EasyBuild's Pythons find the packages of other modules by the second.
 PYTHON_PATH_VARIABLES = ("PYTHONPATH", "EBPYTHONPREFIXES")
 # Recorded too, though they point at no part: where the user's cache is, and what a help desk asks about.

@@ -24,6 +24,7 @@ from cudafix.probe.machine import probe_system
 from cudafix.probe.python import probe_python
 from cudafix.probe.toolkits import probe_toolkits, with_gaps_filled
 from cudafix.probe.toolkits.ptxas_nvrtc import find_nvrtc, find_ptxas, with_toolkits_ptxas
+from cudafix.state.probe_cache import ProbeCache
 from cudafix.system.child import parallel
 from cudafix.system.files import is_program
 
@@ -39,34 +40,37 @@ def probe(
     tables: Tables | None = None,
     variables: Sequence[str] = (),
     needs: ModuleNeeds | None = None,
+    cache: ProbeCache | None = None,
 ) -> Host:
     """Probe this machine as a program started with `env` would see it.
 
     `search` holds further prefixes, and `compilers` further compiler programs. `modules` is what
     was found behind modules. `root` is where /proc, /sys, /dev, /opt and /usr/local are read from.
     `variables` are recorded beside the usual ones. `needs` stands in for the Python's modules.
+    `cache` has what the parts said before, and is saved with what they say now.
     """
     # Both views count: the environment as it stands is judged, and the one beneath is planned from.
     base = users_own(env)
     envs = [env] if base == env else [base, env]
     known = tables or shipped_tables()
+    kept = cache or ProbeCache()
     behind = modules or ModuleFinds()
     system = probe_system(root)
-    prefixes = searched_prefixes(search)
+    prefixes = searched_prefixes(search, kept)
     loader = probe_loader(envs, system.machine)
 
     def software() -> dict[str, Any]:
         # The script of a whole environment puts its Python on PATH, and that is then the one to serve.
         with_path = {**base, "PATH": env.get("PATH", "")}
-        asked = probe_python(needs.added_to(with_path) if needs else with_path, python)
+        asked = probe_python(needs.added_to(with_path) if needs else with_path, python, kept)
         served = None if isinstance(asked, str) else _with_ninja(asked, base, prefixes)
-        places = toolkit_places(envs, prefixes, served, root)
+        places = toolkit_places(envs, prefixes, served, root, kept)
         (toolkits, nvccs), ptxas = _together(
-            lambda: probe_toolkits(places, base, system.machine), lambda: find_ptxas(served, envs, known)
+            lambda: probe_toolkits(places, base, system.machine, kept), lambda: find_ptxas(served, envs, known, kept)
         )
         toolkits = tuple(with_gaps_filled(found, known) for found in _with_module_toolkits(toolkits, behind.toolkits))
         nvccs += tuple(nvcc for nvcc in behind.nvccs if nvcc.path not in places)
-        copies = find_copies(library_places(base, prefixes, served, toolkits, root), system.machine)
+        copies = find_copies(library_places(base, prefixes, served, toolkits, root), system.machine, kept)
         return {
             "python": served,
             "python_failure": asked if isinstance(asked, str) else None,
@@ -77,17 +81,15 @@ def probe(
             "libraries": _with_module_libraries(copies, behind.libraries),
         }
 
+    homes = [*prefixes, *(toolkit.root for toolkit in behind.toolkits)]
     parts: list[Callable[[], dict[str, Any]]] = [
         software,
-        lambda: {
-            "driver": probe_driver(
-                env, loader, [*prefixes, *(toolkit.root for toolkit in behind.toolkits)], system, root, known
-            )
-        },
-        lambda: {"compilers": probe_compilers(envs, prefixes, compilers, python, system.machine, root)},
+        lambda: {"driver": probe_driver(env, loader, homes, system, root, known, kept)},
+        lambda: {"compilers": probe_compilers(envs, prefixes, compilers, python, system.machine, root, kept)},
     ]
     found = {name: value for part in _together(*parts) for name, value in part.items()}
-    present = present_files(envs, found["python"], system.machine) + toolkit_stubs(found["toolkits"])
+    present = present_files(envs, found["python"], system.machine, kept) + toolkit_stubs(found["toolkits"])
+    kept.save()
     found["compilers"] = _with_module_compilers(found["compilers"], behind.compilers)
     found["module_failures"] = behind.failures
     found["unusable"] = unusable_values(envs)

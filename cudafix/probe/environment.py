@@ -13,6 +13,7 @@ from cudafix.model import variables
 from cudafix.model.environment import ACTIVE, CONDA, NEW, OLD, SET
 from cudafix.model.python import Python
 from cudafix.probe.toolkits import headers_release
+from cudafix.state.probe_cache import ProbeCache
 from cudafix.system.files import is_program
 
 _COMMANDS = ("nvcc", "gcc", "g++", "cc", "c++", "clang", "ninja", "cmake", "ldconfig")
@@ -94,14 +95,22 @@ def _why_unwritable(folder: str, *, is_made: bool) -> str | None:
     return None if os.access(nearest, os.W_OK | os.X_OK) else "cannot be written to"
 
 
-def present_files(envs: Sequence[Mapping[str, str]], python: Python | None, machine: str) -> tuple[str, ...]:
-    programs = {path for env in envs for path in _programs(env) if is_program(path)}
+def present_files(
+    envs: Sequence[Mapping[str, str]], python: Python | None, machine: str, cache: ProbeCache
+) -> tuple[str, ...]:
+    """The programs, headers and libraries that exist, of those that the variables could lead a build to."""
+
+    def is_listed(path: str) -> bool:
+        return cache.may_hold(*os.path.split(path))
+
+    programs = {path for env in envs for path in _programs(env) if is_listed(path) and is_program(path)}
     nvccs = [path for path in programs if os.path.basename(path) == "nvcc"]
+    homes = {home for env in envs for home in _homes(env, nvccs)}
     others = {path for env in envs for path in _build_inputs(env, nvccs, machine)}
     if python:
         includes = [folder for env in envs for folder in variables.named_includes(env)]
         others |= {f"{folder}/{name}" for folder in includes for name in python.outside_headers}
-    return tuple(sorted(programs.union(filter(os.path.exists, others))))
+    return tuple(sorted(programs.union(filter(os.path.exists, [*homes, *filter(is_listed, others)]))))
 
 
 def _programs(env: Mapping[str, str]) -> Iterator[str]:
@@ -112,13 +121,17 @@ def _programs(env: Mapping[str, str]) -> Iterator[str]:
         yield from variables.command_paths(command, env)
 
 
-def _build_inputs(env: Mapping[str, str], nvccs: Sequence[str], machine: str) -> Iterator[str]:
+def _homes(env: Mapping[str, str], nvccs: Sequence[str]) -> list[str]:
     named = [env[name] for name in variables.HOME_VARIABLES if os.path.isabs(env.get(name, ""))]
     above_nvcc = [os.path.dirname(os.path.dirname(nvcc)) for nvcc in nvccs]
-    homes = [os.path.normpath(home) for home in (*named, *above_nvcc, variables.DEFAULT_CUDA_HOME)]
+    return [os.path.normpath(home) for home in (*named, *above_nvcc, variables.DEFAULT_CUDA_HOME)]
+
+
+def _build_inputs(env: Mapping[str, str], nvccs: Sequence[str], machine: str) -> Iterator[str]:
+    homes = _homes(env, nvccs)
     includes = [*variables.include_folders(env), *(os.path.join(home, "include") for home in homes)]
     libraries = [os.path.join(home, lib) for home in homes for lib in ("lib64", "lib")]
-    yield from (*homes, *libraries)
+    yield from libraries
     yield from (os.path.join(folder, header) for folder in includes for header in _HEADERS)
     linked = variables.link_folders(env, machine)
     yield from (f"{folder}/{row.stems[0]}.so" for folder in linked for row in LIBRARIES.values() if row.stems)

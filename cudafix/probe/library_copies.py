@@ -17,7 +17,9 @@ from cudafix.model.toolchain import Toolkit
 from cudafix.model.versions import major
 from cudafix.probe.libraries import chunks, library_at, list_folder, with_versions
 from cudafix.probe.locations import matching
+from cudafix.probe.sources import folder_sources
 from cudafix.probe.toolkits import headers_release
+from cudafix.state.probe_cache import ProbeCache, Sources
 from cudafix.system.files import read_or_empty
 
 _SYSTEM_PREFIXES = ("usr/local", "usr")
@@ -76,28 +78,36 @@ def named_prefixes(env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
 def _parts_of(toolkit: Toolkit) -> list[Place]:
     """Its root, NVIDIA's installer's CUPTI and the HPC SDK's NCCL."""
     root = toolkit.root
-    prefixes = [root, f"{root}/extras/CUPTI"]
+    prefixes = [root, *([f"{root}/extras/CUPTI"] if "extras" in toolkit.extras or toolkit.view_of else [])]
     if toolkit.layout == "nvhpc":
         prefixes += matching(os.path.dirname(os.path.dirname(root)), f"comm_libs/{os.path.basename(root)}/*")
     return [Place(prefix, "toolkit", owner=root) for prefix in prefixes]
 
 
-def find_copies(places: Iterable[Place], machine: str) -> tuple[LibraryCopy, ...]:
+def find_copies(places: Iterable[Place], machine: str, cache: ProbeCache) -> tuple[LibraryCopy, ...]:
     """Each library whose headers lie in one of these places. A folder counts once, by the first way to it."""
     first: dict[str, Place] = {}
     for place in places:
-        first.setdefault(os.path.realpath(place.prefix), place)
-    unmade = (place for place in first.values() if not os.path.exists(f"{place.prefix}/{VIEW_MARKER}"))
-    return tuple(copy for place in unmade for copy in _copies_in(place, machine))
+        if cache.may_hold(place.prefix, "include") or cache.may_hold(place.prefix, "targets"):
+            first.setdefault(cache.real_path(place.prefix), place)
+
+    def copies_in(place: Place) -> tuple[LibraryCopy, ...]:
+        question = ("libraries", place.prefix, place.source, place.found_by, place.owner)
+        return cache.answer(tuple[LibraryCopy, ...], question, lambda: _copies_in(place, machine))
+
+    return tuple(copy for place in first.values() for copy in copies_in(place))
 
 
-def _copies_in(place: Place, machine: str) -> Iterator[LibraryCopy]:
+def _copies_in(place: Place, machine: str) -> tuple[tuple[LibraryCopy, ...], Sources]:
     prefix, multiarch = place.prefix, f"{machine}-linux-gnu"
+    if os.path.exists(f"{prefix}/{VIEW_MARKER}"):
+        return (), [prefix]
     homes = [prefix, *matching(prefix, "targets/*")]
     includes = [
         list_folder(folder) for folder in (*(f"{home}/include" for home in homes), f"{prefix}/include/{multiarch}")
     ]
     libs = [f"{prefix}/lib/{multiarch}", *(f"{home}/{name}" for home in homes for name in ("lib64", "lib"))]
+    copies = []
     for library in map(LIBRARIES.__getitem__, ASKABLE):
         if prefix == place.owner and library.ships_with != "nothing":
             # The toolkit's own record lists it.
@@ -106,7 +116,28 @@ def _copies_in(place: Place, machine: str) -> Iterator[LibraryCopy]:
         if holding:
             # Debian's cudnn.h is a lone link to the folder that has the rest.
             include = max((own_entries(library, listing) for listing in holding), key=lambda own: len(own.names))
-            yield _copy(library, place, include, libs)
+            copies.append(_copy(library, place, include, libs))
+    folders = [*homes, f"{prefix}/targets", *(listing.path for listing in includes), *(libs if copies else ())]
+    return tuple(copies), [
+        *(source for folder in folders for source in _seen_through(folder, prefix)),
+        *_files_of(copies),
+    ]
+
+
+def _seen_through(folder: str, prefix: str) -> list[str]:
+    """The sources of a folder of the prefix; for an absent one, those of the folder that would gain it."""
+    is_there = folder == prefix or os.path.lexists(folder)
+    return folder_sources(folder, ()) if is_there else _seen_through(os.path.dirname(folder), prefix)
+
+
+def _files_of(copies: Iterable[LibraryCopy]) -> Iterator[str]:
+    """The headers and libraries that the copies' versions and needs were read from."""
+    for copy in copies:
+        library = LIBRARIES[copy.name]
+        headers = (*library.version_macros[:1], library.headers[0], "cuda_runtime_api.h")
+        yield from (f"{copy.include.path}/{name}" for name in headers)
+        yield from folder_sources(copy.lib.path, copy.lib.names) if copy.lib.names else ()
+        yield from (f"{copy.lib.path}/{name}" for name in (*copy.lib.sonames, "libstdc++.so.6") if copy.lib.names)
 
 
 def _copy(library: CudaLibrary, place: Place, include: Listing, folders: Sequence[str]) -> LibraryCopy:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from cudafix.model import variables
 from cudafix.model.toolchain import Wrapper
 from cudafix.system import child
-from cudafix.system.files import is_program
+from cudafix.system.files import is_program, is_script
 
 _NOWHERE = "/nonexistent/cudafix-"
 
@@ -26,6 +26,16 @@ def wrapper_at(path: str, details: str, env: Mapping[str, str]) -> Wrapper | Non
     if os.path.basename(real) in variables.COMPILER_LAUNCHERS:
         return Wrapper(beneath, launcher=real)
     return Wrapper(beneath, _steering_variable(path, env) or (None if "/" in called else "PATH"))
+
+
+def is_no_wrapper(path: str, details: str) -> bool:
+    """Whether the program is surely the very compiler that printed `details`."""
+    real = os.path.realpath(path)
+    if is_script(path):
+        return False
+    if called := _called_as(path, details):
+        return os.path.isabs(called) and os.path.realpath(called) == real
+    return any(f"InstalledDir: {os.path.dirname(program)}\n" in details for program in (path, real))
 
 
 def _called_as(path: str, details: str) -> str | None:

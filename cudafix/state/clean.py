@@ -54,6 +54,7 @@ KINDS = (
     Kind(folders.DOWNLOADS, "pkgs|repodata", "always", "cache of downloads"),
     Kind(folders.MODULES, _RECORD, "always", "cache of what the modules give", as_one=True),
     Kind(folders.PACKAGES, _RECORD, "always", "cache of what the packages hold", as_one=True),
+    Kind(folders.PROBES, _RECORD, "always", "cache of what the toolkits and compilers said", as_one=True),
     Kind(folders.OUTCOMES, _RECORD, "forget", "proven and failed sets", as_one=True),
     Kind(folders.TARGETS, _RECORD, "forget", "remembered targets", as_one=True),
     # A queued job may plan from these, so they are no mere cache.

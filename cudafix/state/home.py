@@ -26,6 +26,7 @@ JOBS = "jobs"  # those that `apply --submit` left in the queue
 PROOFS = "proofs"  # the plans that `apply` proved on a cluster's nodes
 MODULES = "modules"  # a cache of what the modules give
 PACKAGES = "packages"  # a cache of what each Python's packages hold
+PROBES = "probes"  # a cache of what the toolkits, compilers and libraries said
 WORKSPACES = "pixi"  # the default folder of each manifest
 PREFIXES = "prefixes"  # which of those were installed to the end
 DOWNLOADS = "downloads"

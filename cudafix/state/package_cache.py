@@ -15,27 +15,28 @@ from cudafix.model.packages import Distribution
 from cudafix.state import stored
 from cudafix.state.home import PACKAGES
 from cudafix.system.files import names_in, read_or_empty, write_atomically
+from cudafix.system.stamps import Mark, mark
 
 _LIMIT = 256 << 20
 
 
 class Watch:
-    """Notes each file and folder as it is read. Plain lists are used, as a plan compares thousands of them."""
+    """Notes each file and folder as it is read."""
 
     def __init__(self) -> None:
-        self.files: dict[str, list[int] | None] = {}
-        self.folders: dict[str, tuple[list[int] | None, str]] = {}
+        self.files: dict[str, Mark | None] = {}
+        self.folders: dict[str, tuple[Mark | None, str]] = {}
         self._names: dict[str, frozenset[str]] = {}
 
     def size(self, path: str) -> int | None:
         """Returns a file's size, or None if it is not there. Any change to it voids the cache."""
-        found = self.files.setdefault(path, _stamp(path))
+        found = self.files.setdefault(path, mark(path))
         return found[0] if found else None
 
     def names(self, folder: str) -> frozenset[str]:
         """Returns a folder's entries. A new or lost entry voids the cache."""
         if folder not in self._names:
-            before = _stamp(folder)
+            before = mark(folder)
             self._names[folder] = names = frozenset(names_in(folder))
             self.folders[folder] = before, _names_digest(names)
         return self._names[folder]
@@ -43,14 +44,6 @@ class Watch:
     def has(self, path: str) -> bool:
         folder, name = os.path.split(path)
         return name in self.names(folder)
-
-
-def _stamp(path: str) -> list[int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return [status.st_size, status.st_mtime_ns, status.st_mode]
 
 
 def _names_digest(names: frozenset[str]) -> str:
@@ -62,10 +55,10 @@ def cached_distributions(home: str, key: object, made_by: str) -> tuple[Distribu
     path = stored.record_path(home, PACKAGES, key)
     try:
         entry = json.loads(read_or_empty(path, _LIMIT))
-        if entry["made_by"] != made_by or any(_stamp(file) != known for file, known in entry["files"].items()):
+        if entry["made_by"] != made_by or any(mark(file) != known for file, known in entry["files"].items()):
             return None
         folders = entry["folders"]
-        touched = {folder: now for folder, (known, _) in folders.items() if (now := _stamp(folder)) != known}
+        touched = {folder: now for folder, (known, _) in folders.items() if (now := mark(folder)) != known}
         # Python touches a folder when it first imports from it, to make its __pycache__.
         for folder, now in touched.items():
             if _names_digest(frozenset(names_in(folder))) != folders[folder][1]:

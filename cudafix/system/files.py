@@ -45,6 +45,10 @@ def is_program(path: str) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
 
 
+def is_script(path: str) -> bool:
+    return read_or_empty(path, 2) == "#!"
+
+
 def encoding_of(content: bytes) -> str:
     """The name of the codec that `content` was saved with."""
     from charset_normalizer import from_bytes

@@ -21,11 +21,11 @@ def test_version(cli):
     assert cli("--version").stdout == f"cudafix {__version__}\n"
 
 
-def test_plan_tells_faults_picks_and_changes_on_one_screen_and_writes_nothing(user):
+def test_plan_tells_faults_picks_and_changes_on_one_screen_and_writes_only_its_cache(user):
     text = user("plan", "--gpu", "8.6").stdout
     assert "[nvcc-not-on-path]" in text and f"13.0.88  {real.wheel_root()}  (in use now, by CUDA_HOME)" in text
     assert 'source "$(cudafix emit --gpu 8.6)"' in text and len(text.splitlines()) <= 40
-    assert not (user.folder / "state").exists()
+    assert [path.name for path in (user.folder / "state").iterdir()] == ["probes"]
 
 
 def test_check_judges_the_environment_as_it_stands(user):

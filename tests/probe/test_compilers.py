@@ -3,12 +3,14 @@ import subprocess
 import pytest
 
 from cudafix.probe.compilers import probe_compilers
+from cudafix.state.probe_cache import ProbeCache
 
 from support import real
 
 
 def compilers(tmp_path, prefixes=(), **env):
-    return probe_compilers([{"PATH": "/nowhere", **env}], list(map(str, prefixes)), [], None, "x86_64", str(tmp_path))
+    envs, searched = [{"PATH": "/nowhere", **env}], list(map(str, prefixes))
+    return probe_compilers(envs, searched, [], None, "x86_64", str(tmp_path), ProbeCache())
 
 
 def links(folder, **targets):

@@ -1,12 +1,13 @@
 """Libraries outside toolkits and wheels, read from real files."""
 
 from cudafix.probe.library_copies import find_copies, library_places
+from cudafix.state.probe_cache import ProbeCache
 
 from support.libraries import install_cudnn
 
 
 def found(root, env=None, searched=()):
-    return find_copies(library_places(env or {}, searched, None, (), str(root)), "x86_64")
+    return find_copies(library_places(env or {}, searched, None, (), str(root)), "x86_64", ProbeCache())
 
 
 def test_a_copy_tells_its_version_its_cuda_and_who_names_it(tmp_path):

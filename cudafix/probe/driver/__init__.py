@@ -17,6 +17,7 @@ from cudafix.model.libraries import DRIVER_LIBRARY, Loader, preload_entries
 from cudafix.model.variables import absolute_entries
 from cudafix.probe.driver.inventory import NVML_MISMATCH, Inventory, Kernel, ask_nvidia_smi, driver_version, read_kernel
 from cudafix.probe.driver.libcuda import find_libcuda
+from cudafix.state.probe_cache import ProbeCache
 from cudafix.system import child
 from cudafix.system.answers import ask
 
@@ -26,10 +27,16 @@ _Reply = dict[str, Any]
 
 
 def probe_driver(
-    env: Mapping[str, str], loader: Loader, prefixes: Sequence[str], system: System, root: str, tables: Tables
+    env: Mapping[str, str],
+    loader: Loader,
+    prefixes: Sequence[str],
+    system: System,
+    root: str,
+    tables: Tables,
+    cache: ProbeCache,
 ) -> Driver:
     kernel = read_kernel(root)
-    untried, spare = find_libcuda(loader, prefixes, system.machine, root)
+    untried, spare = find_libcuda(loader, prefixes, system.machine, root, cache)
     replies = _ask_all(untried, _without_preloaded_driver(env, loader), loader)
     libraries = tuple(_tried(library, replies.get(("cuda", library.path), {})) for library in untried)
     working = Driver(libraries=libraries).working_library

@@ -16,6 +16,7 @@ from cudafix.model.libraries import DRIVER_LIBRARY, Loader
 from cudafix.model.versions import major, short
 from cudafix.probe.libraries import library_version
 from cudafix.probe.locations import usual_prefixes
+from cudafix.state.probe_cache import ProbeCache
 from cudafix.system.files import names_in
 
 _NAMES = ("libcuda.so.1", "libcuda.so")
@@ -33,7 +34,7 @@ _COMPAT_FOLDERS = ("compat", "compat/lib.real", "cuda-compat")
 
 
 def find_libcuda(
-    loader: Loader, prefixes: Sequence[str], machine: str, root: str
+    loader: Loader, prefixes: Sequence[str], machine: str, root: str, cache: ProbeCache
 ) -> tuple[list[DriverLibrary], list[DriverLibrary]]:
     """The libcuda files in reach, the system's first, and the compat ones that only a script would bring in reach."""
     system = [library.path for library in loader.system if library.name in _NAMES]
@@ -45,7 +46,9 @@ def find_libcuda(
     reachable = [*system, *(f"{folder}/{name}" for folder in folders for name in _NAMES)]
     reachable += (preload.library.path for preload in loader.preloads if preload.soname == _NAMES[0])
     homes = (*prefixes, *usual_prefixes(root))
-    compat = (f"{home}/{folder}/{_NAMES[0]}" for home in homes for folder in _COMPAT_FOLDERS)
+    compat = (
+        f"{home}/{folder}/{_NAMES[0]}" for home in homes for folder in _COMPAT_FOLDERS if cache.may_hold(home, folder)
+    )
     by_file: dict[str, list[str]] = {}
     for path in filter(os.path.isfile, dict.fromkeys([*reachable, *compat])):
         by_file.setdefault(os.path.realpath(path), []).append(path)

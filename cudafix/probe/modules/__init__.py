@@ -23,14 +23,14 @@ from cudafix.probe.modules.walk import Loaded, Walk
 from cudafix.probe.python import probe_python
 from cudafix.probe.toolkits import probe_toolkits
 from cudafix.state.module_cache import cached_finds, keep_finds
+from cudafix.state.probe_cache import ProbeCache
 from cudafix.system import child
 from cudafix.system.files import is_program, read_or_empty
-from cudafix.system.stamps import code_digest, stamps_of
+from cudafix.system.stamps import probing_code, stamps_of
 
 _BINUTILS = ("as", "ld", "ld.bfd", "ld.gold", "ar", "ranlib", "nm", "strip", "objcopy", "objdump")
 # Every program loads these, so a compiler's older copy must not get in front of the system's.
 _COMMON_RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1")
-_PROBING_CODE = ("probe", "binary", "system", "data", "model")
 
 
 def probe_modules(
@@ -48,7 +48,7 @@ def probe_modules(
         return ModuleFinds()
     # Machines that share a home folder may differ in what their system lets a compiler do.
     key = [
-        code_digest(*_PROBING_CODE),
+        probing_code(),
         tool.command,
         env.get("MODULEPATH"),
         extra_names,
@@ -68,7 +68,7 @@ def probe_modules(
         finds = ModuleFinds(torches=tuple(filter(None, found)))
         keep_finds(home, key, finds, walk.stamps)
         return finds
-    places = {path: load for load in reversed(loads) for path, _ in pointed_at(_given(load, walk.base))}
+    places = {path: load for load in reversed(loads) for path, _ in pointed_at(_given(load, walk.base), ProbeCache())}
     toolkits, nvccs = _toolkits(places, walk.base, machine)
     finds = ModuleFinds(
         toolkits,
@@ -102,7 +102,9 @@ def _given(loaded: Loaded, base: Mapping[str, str]) -> dict[str, str]:
 def _toolkits(
     places: Mapping[str, Loaded], base: Mapping[str, str], machine: str
 ) -> tuple[tuple[Toolkit, ...], tuple[Nvcc, ...]]:
-    toolkits, nvccs = probe_toolkits(dict.fromkeys(filter(os.path.lexists, places), "a module"), base, machine)
+    toolkits, nvccs = probe_toolkits(
+        dict.fromkeys(filter(os.path.lexists, places), "a module"), base, machine, ProbeCache()
+    )
     chains = {nvcc.toolkit: places[nvcc.path].chain for nvcc in nvccs}
     # A modulefile from `cudafix emit` gives a view, and the toolkit behind that has no module of its own.
     return tuple(replace(toolkit, modules=chains.get(toolkit.root, ())) for toolkit in toolkits), nvccs
@@ -118,7 +120,7 @@ def _libraries(
         for prefix, _ in named_prefixes(_given(load, base))
         if not any(f"{os.path.realpath(prefix)}/".startswith(f"{toolkit.root}/") for toolkit in toolkits)
     ]
-    return find_copies(places, machine)
+    return find_copies(places, machine, ProbeCache())
 
 
 def _compilers(loads: Sequence[Loaded], base: Mapping[str, str], machine: str) -> tuple[Compiler, ...]:
@@ -132,7 +134,10 @@ def _compilers(loads: Sequence[Loaded], base: Mapping[str, str], machine: str) -
         loaded = givers[folder]
         # Not its LIBRARY_PATH or CPATH, which the script does not carry over.
         env = {**base, **{name: loaded.env.get(name, "") for name in ("PATH", "LD_LIBRARY_PATH")}}
-        return [_with_needs(compiler, loaded, base) for compiler in compilers_among([], [folder], env, machine)]
+        return [
+            _with_needs(compiler, loaded, base)
+            for compiler in compilers_among([], [folder], env, machine, ProbeCache())
+        ]
 
     return tuple(compiler for found in child.parallel(in_folder, givers) for compiler in found)
 

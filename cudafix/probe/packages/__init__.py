@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cudafix.data import load
 from cudafix.data.libraries import is_cuda_library
-from cudafix.model.digests import digest
 from cudafix.model.packages import Distribution
 from cudafix.model.python import Python
 from cudafix.model.variables import absolute_entries, system_library_folders
+from cudafix.probe.sources import LD_CACHE
 from cudafix.state.package_cache import Watch, cached_distributions, keep_distributions
 from cudafix.system.files import read_or_empty
-from cudafix.system.stamps import code_digest
+from cudafix.system.stamps import probing_code
 
-_LD_CACHE = "/etc/ld.so.cache"
 _MANY_ENTRIES = 800
 
 
@@ -44,7 +41,7 @@ def _having(python: Python, found: tuple[Distribution, ...], env: Mapping[str, s
 
 def _distributions(python: Python, machine: str, home: str | None, refresh: bool) -> tuple[Distribution, ...]:
     key = (python.prefix, python.version, python.sites, machine)
-    made_by = code_digest("probe/packages", "binary") + digest(json.dumps([load("packages"), load("libraries")]), 16)
+    made_by = probing_code()
     if home and not refresh and (cached := cached_distributions(home, key, made_by)) is not None:
         return cached
     from cudafix.probe.packages.reading import read_distributions
@@ -62,5 +59,5 @@ def _found_by_loader(names: set[str], env: Mapping[str, str], machine: str) -> t
     """Returns those of the libraries that LD_LIBRARY_PATH, the default folders or the ld cache give."""
     folders = [*absolute_entries(env, "LD_LIBRARY_PATH"), *system_library_folders(machine)]
     found = {name for name in names if any(os.path.exists(os.path.join(folder, name)) for folder in folders)}
-    cache = read_or_empty(_LD_CACHE) if names - found else ""
+    cache = read_or_empty(LD_CACHE) if names - found else ""
     return tuple(sorted(name for name in names if name in found or f"/{name}\0" in cache))

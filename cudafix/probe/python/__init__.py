@@ -17,6 +17,7 @@ from cudafix.probe.python.locks import stale_locks
 from cudafix.probe.python.own_parts import conda_jax_plugin, noexec_folders, own_parts
 from cudafix.probe.python.torch import read_torch
 from cudafix.probe.python.wheels import installed_packages, wheel_trees
+from cudafix.state.probe_cache import ProbeCache
 from cudafix.system.answers import ask_python
 from cudafix.system.files import is_program, read_or_empty
 
@@ -43,14 +44,16 @@ answer = dict(
 _HINT = "Give --python the path of an interpreter, or of a venv or conda environment."
 
 
-def probe_python(env: Mapping[str, str], chosen: str | None) -> Python | str | None:
+def probe_python(env: Mapping[str, str], chosen: str | None, cache: ProbeCache | None = None) -> Python | str | None:
     """Returns the Python to serve; else why the default one cannot be served, or None if there is none."""
     executable, found_by = locate_python(env, chosen)
     if executable is None:
         return None
     answer = _ask(executable, env)
     if not isinstance(answer, str):
-        return _describe(answer, found_by, env) if _shares_our_files(answer) else _wrapper(executable, answer, found_by)
+        if not _shares_our_files(answer):
+            return _wrapper(executable, answer, found_by)
+        return _describe(answer, found_by, env, cache or ProbeCache())
     failure = f"the Python of {found_by}, {executable}, cannot be served: {answer}"
     if chosen is not None:
         raise InputError(failure, _HINT)
@@ -100,7 +103,7 @@ def _wrapper(executable: str, answer: Mapping[str, Any], found_by: str) -> Pytho
     return Python(executable, version, prefix, "system", found_by, in_container=tuple(answer["modules"]))
 
 
-def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) -> Python:
+def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str], cache: ProbeCache) -> Python:
     prefix, base, include = answer["prefix"], answer["base"], answer["include"]
     sites = list(dict.fromkeys(filter(os.path.isabs, answer["path"])))
     packages = conda_jax_plugin(prefix) | installed_packages(sites)
@@ -112,7 +115,7 @@ def _describe(answer: Mapping[str, Any], found_by: str, env: Mapping[str, str]) 
     wheels, modules = wheel_trees(sites, packages), answer["modules"]
     compiles_at_run_time = any(row.takes_own_parts for row in frameworks_among(modules))
     version = ".".join(map(str, answer["version"]))
-    torch = read_torch(modules["torch"]) if "torch" in modules else None
+    torch = read_torch(modules["torch"], cache) if "torch" in modules else None
     jit_packages = (cache.package for cache in JIT_CACHES)
     return Python(
         executable=answer["executable"],

@@ -4,20 +4,37 @@ from __future__ import annotations
 
 import ast
 import re
+from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
 from cudafix.model.python import Torch
 from cudafix.probe.libraries import chunks
+from cudafix.state.probe_cache import ProbeCache
 from cudafix.system.files import read_or_empty
 
 # It starts with a literal, and checks the NUL before that afterwards, which makes the search fast.
 _ARCH_LIST = re.compile(rb"sm_(?<=\0sm_)\d{2,3}[af]?(?: (?:sm|compute)_\d{2,3}[af]?)*(?=\0)")
 
 
-def read_torch(folder: str) -> Torch | None:
+class _Files(NamedTuple):
+    """All the files of a torch that are read."""
+
+    version: str = "version.py"
+    builder: str = "utils/cpp_extension.py"
+    compiler_check: str = "include/c10/util/C++17.h"
+    pybind_cast: str = "include/pybind11/cast.h"
+    library: str = "lib/libtorch_python.so"
+
+
+def read_torch(folder: str, cache: ProbeCache) -> Torch | None:
     """What a torch's files say of it; None if the folder is not a torch that could be imported."""
-    declared = _assignments(read_or_empty(f"{folder}/version.py"))
+    files = _Files(*(f"{folder}/{name}" for name in _Files()))
+    return cache.answer(Torch, ("torch", folder), lambda: (_read(files), files))
+
+
+def _read(files: _Files) -> Torch | None:
+    declared = _assignments(read_or_empty(files.version))
     try:
         version = str(Version(declared.get("__version__", "")))
         cuda = declared.get("cuda") and str(Version(declared["cuda"]))
@@ -25,14 +42,14 @@ def read_torch(folder: str) -> Torch | None:
         return None
     if not cuda:
         return Torch(version, rocm="hip" in declared)
-    builder = read_or_empty(f"{folder}/utils/cpp_extension.py")
+    builder = read_or_empty(files.builder)
     standard = re.search(r"-std=c\+\+(\d\d)['\"]", builder)
-    min_gcc = re.search(r"__GNUC__ < (\d+)", read_or_empty(f"{folder}/include/c10/util/C++17.h"))
+    min_gcc = re.search(r"__GNUC__ < (\d+)", read_or_empty(files.compiler_check))
     named = _literal_after("named_arches", r"\]\)", builder)
     return Torch(
         version,
         cuda,
-        archs=_compiled_archs(f"{folder}/lib/libtorch_python.so"),
+        archs=_compiled_archs(files.library),
         accepted_archs=tuple(re.findall(r"\d+\.\d[af]?", _literal_after("supported_arches", r"\]", builder))),
         named_archs=dict(re.findall(r"""\(['"]([\w+]+)['"], ['"]([^'"]+)['"]""", named)),
         accepts_native=bool(re.search(r"""_arch_list == ['"]native""", builder)),
@@ -41,7 +58,7 @@ def read_torch(folder: str) -> Torch | None:
         gcc_limits=_gcc_limits(builder),
         finds_conda_targets="CONDA_PREFIX" in builder and "targets" in builder,
         waits_on_lock_file="FileBaton(" in builder,
-        old_pybind="caster.operator typename" in read_or_empty(f"{folder}/include/pybind11/cast.h", 8192),
+        old_pybind="caster.operator typename" in read_or_empty(files.pybind_cast, 8192),
     )
 
 

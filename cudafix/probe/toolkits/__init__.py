@@ -17,11 +17,13 @@ from cudafix.model.toolchain import Nvcc, Toolkit
 from cudafix.model.variables import RUNTIME_HEADER, command_paths
 from cudafix.probe.libraries import embedded_release, list_folder, with_versions
 from cudafix.probe.python.wheels import installed_packages, with_wheel_versions
+from cudafix.probe.sources import loader_sources, toolkit_sources
 from cudafix.probe.toolkits.layouts import Folders, extras_of, folders_of, is_cuda_program
 from cudafix.probe.toolkits.nvcc import trace_nvcc
-from cudafix.probe.toolkits.ptxas_nvrtc import gpu_codes, tool_version
+from cudafix.probe.toolkits.ptxas_nvrtc import gpu_codes, steering, tool_version
+from cudafix.state.probe_cache import ProbeCache, Sources
 from cudafix.system import child
-from cudafix.system.files import is_program, names_in, read_or_empty
+from cudafix.system.files import is_program, is_script, names_in, read_or_empty
 
 _NEEDED_PROGRAMS = ("cicc", "ptxas", "cudafe++", "fatbinary", "nvlink")
 _NEEDED_ARCHIVES = ("libcudart_static.a", "libcudadevrt.a")
@@ -29,19 +31,27 @@ _FOREIGN_PROGRAMS = ("python3", "gcc", "sh")
 
 
 def probe_toolkits(
-    places: Mapping[str, str], env: Mapping[str, str], machine: str
+    places: Mapping[str, str], env: Mapping[str, str], machine: str, cache: ProbeCache
 ) -> tuple[tuple[Toolkit, ...], tuple[Nvcc, ...]]:
     """The toolkits behind these nvcc files, and what each file turned out to be."""
-    traced = child.parallel(lambda path: trace_nvcc(path, env), places)
+    traced = child.parallel(lambda path: trace_nvcc(path, env, cache), places)
     found_by: dict[str, str] = {}
     for nvcc, real in traced:
         if real:
             found_by.setdefault(real, places[nvcc.path])
     for real in list(found_by):
-        behind = _marker(os.path.dirname(os.path.dirname(real))).get("toolkit")
+        root = os.path.dirname(os.path.dirname(real))
+        behind = _marker(root).get("toolkit") if cache.may_hold(root, VIEW_MARKER) else None
         if isinstance(behind, str) and is_program(f"{behind}/bin/nvcc"):
             found_by.setdefault(f"{behind}/bin/nvcc", "a cudafix view")
-    answers = child.parallel(lambda real: _describe(real, found_by[real], env, machine), found_by)
+
+    def describe(nvcc: str) -> Toolkit | str:
+        found = cache.answer(Toolkit, ("toolkit", nvcc, *steering(env)), lambda: _ask(nvcc, env, machine))
+        if isinstance(found, str):
+            return found
+        return replace(found, found_by=found_by[nvcc], default_compiler=_debian_compiler(found, env))
+
+    answers = child.parallel(describe, found_by)
     described = dict(zip(found_by, answers, strict=True))
     nvccs = []
     for nvcc, real in traced:
@@ -53,7 +63,18 @@ def probe_toolkits(
     return tuple(answer for answer in answers if isinstance(answer, Toolkit)), tuple(nvccs)
 
 
-def _describe(nvcc: str, found_by: str, env: Mapping[str, str], machine: str) -> Toolkit | str:
+def _ask(nvcc: str, env: Mapping[str, str], machine: str) -> tuple[Toolkit | str, Sources]:
+    """The toolkit and its sources. It has none if a program of it failed, or is a script that may run anything."""
+    toolkit = _describe(nvcc, env, machine)
+    if isinstance(toolkit, str) or not toolkit.gpu_codes or is_script(nvcc):
+        return toolkit, None
+    ptxas = toolkit.programs.get("ptxas")
+    if ptxas and (is_script(ptxas) or "ptxas" not in toolkit.part_versions):
+        return toolkit, None
+    return toolkit, (*toolkit_sources(toolkit), *loader_sources(env))
+
+
+def _describe(nvcc: str, env: Mapping[str, str], machine: str) -> Toolkit | str:
     """The toolkit, or why its nvcc does not answer."""
     version, complaint = tool_version(nvcc, env)
     if version is None:
@@ -70,7 +91,6 @@ def _describe(nvcc: str, found_by: str, env: Mapping[str, str], machine: str) ->
         root=folders.root,
         version=version,
         layout=folders.layout,
-        found_by=found_by,
         programs=programs,
         includes=includes,
         libraries=libraries,
@@ -87,7 +107,6 @@ def _describe(nvcc: str, found_by: str, env: Mapping[str, str], machine: str) ->
         missing=_missing(folders, programs, includes[0], libraries[0]),
         self_contained=_is_self_contained(folders),
         links_unaided=_links_unaided(folders),
-        default_compiler=_debian_compiler(folders, env),
         view_of=marker.get("toolkit"),
         wrapper_archs=tuple(marker.get("archs", ())),
         forces_archs=bool(marker.get("force")),
@@ -187,8 +206,8 @@ def _links_unaided(folders: Folders) -> bool:
     return not wants_lib64 or any(os.path.isdir(f"{folders.root}/{name}") for name in ("lib64", "targets"))
 
 
-def _debian_compiler(folders: Folders, env: Mapping[str, str]) -> str | None:
+def _debian_compiler(toolkit: Toolkit, env: Mapping[str, str]) -> str | None:
     """Debian puts a g++ beside nvcc that runs the newest allowed one."""
-    wrapper = read_or_empty(f"{folders.root}/bin/g++", 65536) if folders.layout == "debian" else ""
+    wrapper = read_or_empty(f"{toolkit.root}/bin/g++", 65536) if toolkit.layout == "debian" else ""
     names = re.findall(r"prog=(g\+\+-\d+)", wrapper)
     return next((path for name in names for path in command_paths(name, env) if is_program(path)), None)

@@ -12,11 +12,13 @@ from cudafix.model.arch import Arch
 from cudafix.model.libraries import Library, Loader
 from cudafix.model.python import Python
 from cudafix.model.toolchain import BY_VARIABLE, Ptxas, Toolkit
-from cudafix.model.variables import PTXAS_VARIABLES
+from cudafix.model.variables import LOADER_VARIABLES, NVCC_FLAG_VARIABLES, PTXAS_VARIABLES
 from cudafix.probe.libraries import RELEASE_BANNER
 from cudafix.probe.locations import matching
+from cudafix.probe.sources import loader_sources
+from cudafix.state.probe_cache import ProbeCache, Sources
 from cudafix.system import child
-from cudafix.system.files import is_program
+from cudafix.system.files import is_program, is_script
 
 _BUNDLED_PTXAS = {name: row.bundled_ptxas for name, row in reversed(FRAMEWORKS.items()) if row.bundled_ptxas}
 _NVRTC = re.compile(r"libnvrtc\.so\.\d+(\.\d)?")
@@ -28,6 +30,11 @@ def tool_version(program: str, env: Mapping[str, str]) -> tuple[str | None, str]
     if match := re.search(RELEASE_BANNER, answer.stdout):
         return match[1], ""
     return None, "it reports no CUDA version" if answer.ok else answer.complaint
+
+
+def steering(env: Mapping[str, str]) -> list[str | None]:
+    """The values of the variables that can change what nvcc or ptxas says."""
+    return [env.get(name) for name in (*NVCC_FLAG_VARIABLES, *LOADER_VARIABLES)]
 
 
 def gpu_codes(usage: str) -> tuple[str, ...]:
@@ -46,17 +53,27 @@ def with_toolkits_ptxas(loose: Sequence[Ptxas], toolkits: Sequence[Toolkit]) -> 
     return (*own.values(), *(ptxas for ptxas in loose if ptxas.path not in own))
 
 
-def find_ptxas(python: Python | None, envs: Sequence[Mapping[str, str]], tables: Tables) -> list[Ptxas]:
+def find_ptxas(
+    python: Python | None, envs: Sequence[Mapping[str, str]], tables: Tables, cache: ProbeCache
+) -> list[Ptxas]:
     """Those in the Python's packages, and those that Triton's variables name."""
     named = (one.get(name, "") for one in envs for name in PTXAS_VARIABLES)
     loose, env = dict.fromkeys(filter(os.path.isabs, named), BY_VARIABLE) | _loose_ptxas(python), envs[0]
 
+    def output(path: str, flag: str) -> str:
+        def ask() -> tuple[str, Sources]:
+            answer = child.run([path, flag], env)
+            return answer.stdout, (path, *loader_sources(env)) if answer.ok and not is_script(path) else None
+
+        return cache.answer(str, (path, flag, *steering(env)), ask)
+
     def describe(path: str) -> Ptxas | None:
-        version, _ = tool_version(path, env)
-        if version is None:
+        banner = re.search(RELEASE_BANNER, output(path, "--version"))
+        if banner is None:
             return None
+        version = banner[1]
         # Its help is slow, and for a release in our data it says nothing new.
-        codes = tables.codes_of(version) or gpu_codes(child.run([path, "--help"], env).stdout)
+        codes = tables.codes_of(version) or gpu_codes(output(path, "--help"))
         return Ptxas(path, version, tuple(sorted(codes, key=Arch.parse)), loose[path])
 
     return list(filter(None, child.parallel(describe, filter(is_program, loose))))

@@ -16,7 +16,6 @@ from cudafix.model.variables import PYTHON_PATH_VARIABLES, absolute_entries
 from cudafix.model.versions import version
 from cudafix.probe.libraries import library_version
 from cudafix.probe.load_order import linking_of
-from cudafix.probe.modules.tool import find_module_tool
 from cudafix.state import stored
 from cudafix.state.home import MODULES
 from cudafix.system.stamps import stamps_of
@@ -48,7 +47,11 @@ def recalled_needs(executable: str | None, env: Mapping[str, str], home: str) ->
 
 def read_needs(python: Python, loader: Loader, env: Mapping[str, str], home: str, refresh: bool) -> ModuleNeeds | None:
     """The needs of a Python in `env`, which has no script in it; None if it takes nothing from a module."""
-    tool = find_module_tool(env) if env.get("LOADEDMODULES") else None
+    if not env.get("LOADEDMODULES"):
+        return None
+    from cudafix.probe.modules.tool import find_module_tool
+
+    tool = find_module_tool(env)
     if tool is None:
         return None
     folders = [*python.sites, *absolute_entries(env, _LIBRARY_PATH)]
