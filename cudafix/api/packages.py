@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cudafix.api.plan import Environment, Planned
-from cudafix.api.verify import diagnoser
+from cudafix.api.verify import subject_of
 from cudafix.model.packages import PackageCheck, PackageVerdict
 from cudafix.probe.packages import with_folder
 from cudafix.resolve.context import Context
@@ -44,6 +44,4 @@ def load_folder(
     from cudafix.verify import verify_packages
 
     lasting = [replace(verdict, faults=verdict.lasting_faults) for verdict in verdicts]
-    plan, host = planned.plan, planned.host
-    diagnose = diagnoser(plan, host, script)
-    return verify_packages(plan, host, script, env, planned.request.home, diagnose, options, lasting, folder)
+    return verify_packages(subject_of(planned.plan, planned.host, script, options, env), lasting, folder)

@@ -15,8 +15,7 @@ from cudafix.state.running import spared_by_clean
 
 if TYPE_CHECKING:
     from cudafix.model.report import Report
-    from cudafix.verify import VerifyOptions
-    from cudafix.verify.judge import Diagnose
+    from cudafix.verify import Subject, VerifyOptions
 
 
 def verify_plan(
@@ -46,20 +45,21 @@ def _with_compat(report: Report, plan: Plan, env: Environment) -> Report:
 def run_checks(
     plan: Plan, host: Host, script: str | None, options: VerifyOptions, env: Environment, place: str
 ) -> Report:
-    """Run the checks in this process, with `explain` to name each failure. The report calls the host `place`."""
+    """Run the checks from this process. The report calls the host `place`."""
     from cudafix.verify import verify
 
-    return verify(plan, host, script, env, home_folder(env), diagnoser(plan, host, script), options, place)
+    return verify(subject_of(plan, host, script, options, env), place)
 
 
-def diagnoser(plan: Plan, host: Host, script: str | None) -> Diagnose:
-    """Returns the function that names the causes in a failed child's output."""
+def subject_of(plan: Plan, host: Host, script: str | None, options: VerifyOptions, env: Environment) -> Subject:
+    """The environment to check, with `explain` to name the causes in a failed child's output."""
     from cudafix.explain import causes_of, scan_text
     from cudafix.explain.machine import Machine
+    from cudafix.verify import Subject
 
     machine = Machine(host, plan.findings, plan)
     machine = machine.under_script() if script else machine
-    return lambda log: causes_of(scan_text(log), machine)
+    return Subject(plan, host, script, env, home_folder(env), lambda log: causes_of(scan_text(log), machine), options)
 
 
 def prove(planned: Planned, options: VerifyOptions, env: Environment, *, current: bool = False) -> Report:

@@ -2,45 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
-from cudafix.model.host import Host
 from cudafix.model.packages import PackageCheck, PackageVerdict
-from cudafix.model.plan import Plan
 from cudafix.model.report import Check, Report
 from cudafix.verify.checks import checks_for, why_only_built
-from cudafix.verify.coverage import coverage
-from cudafix.verify.judge import Diagnose, Skipped
+from cudafix.verify.coverage import Coverage, coverage
+from cudafix.verify.judge import Skipped
 from cudafix.verify.packages import check_packages, packages_to_check
-from cudafix.verify.runner import Runner, VerifyOptions
+from cudafix.verify.runner import Runner, Subject, VerifyOptions
 from cudafix.verify.scratch import scratch
 
-__all__ = ["VerifyOptions", "verify", "verify_packages"]
+__all__ = ["Subject", "VerifyOptions", "verify", "verify_packages"]
 
 
-def verify(
-    plan: Plan,
-    host: Host,
-    script: str | None,
-    env: Mapping[str, str],
-    home: str,
-    diagnose: Diagnose,
-    options: VerifyOptions,
-    place: str,
-) -> Report:
-    """Check the plan's ready consumers under `script`, or in `env` as it stands if that is None.
-
-    The report calls the host `place`.
-    """
+def verify(subject: Subject, place: str) -> Report:
+    """Check the plan's ready consumers and its packages. The report calls the host `place`."""
+    plan, host, script, options = subject.plan, subject.host, subject.script, subject.options
     covered = coverage(plan.target, host, place)
     specs = checks_for(plan, deep=options.deep, on_gpu=covered.not_run is None)
     results: list[Check | Skipped] = []
     verdicts = packages_to_check(plan, under_script=script is not None)
     imported: list[PackageCheck | Skipped] = []
     if specs or verdicts:
-        with scratch(home) as space:
-            runner = Runner(plan, host, script, env, diagnose, options, space, covered)
+        with _runner_for(subject, covered) as runner:
             results = runner.run_all(specs)
             imported = check_packages(runner, verdicts)
     not_run = covered.not_run or next(filter(None, (why_only_built(spec, plan) for spec in specs)), None)
@@ -63,20 +50,17 @@ def verify(
 
 
 def verify_packages(
-    plan: Plan,
-    host: Host,
-    script: str | None,
-    env: Mapping[str, str],
-    home: str,
-    diagnose: Diagnose,
-    options: VerifyOptions,
-    verdicts: Sequence[PackageVerdict],
-    folder: str | None,
+    subject: Subject, verdicts: Sequence[PackageVerdict], folder: str | None = None
 ) -> tuple[PackageCheck, ...]:
     """Import and load just these packages, with `folder`, if any, first on the path."""
-    with scratch(home) as space:
-        runner = Runner(plan, host, script, env, diagnose, options, space, coverage(plan.target, host))
+    with _runner_for(subject, coverage(subject.plan.target, subject.host)) as runner:
         return tuple(found for found in check_packages(runner, verdicts, folder) if isinstance(found, PackageCheck))
+
+
+@contextmanager
+def _runner_for(subject: Subject, covered: Coverage) -> Iterator[Runner]:
+    with scratch(subject.home) as space:
+        yield Runner(**vars(subject), space=space, coverage=covered)
 
 
 def _unproven(check: Check, not_run: str | None) -> Check:

@@ -56,13 +56,23 @@ class VerifyOptions:
 
 
 @record
-class Runner:
+class Subject:
+    """An environment to check, and how."""
+
     plan: Plan
     host: Host
     script: str | None
+    """With None, `env` is checked as it stands."""
     env: Mapping[str, str]
+    home: str
     diagnose: Diagnose
     options: VerifyOptions
+
+
+@record
+class Runner(Subject):
+    """The subject with a folder to work in, and the GPUs to run on."""
+
     space: Scratch
     coverage: Coverage
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cudafix.api.emit import write_script
 from cudafix.api.plan import Environment, Planned
-from cudafix.api.verify import diagnoser
+from cudafix.api.verify import subject_of
 from cudafix.model.packages import PACKAGES
 from cudafix.model.record import record
 from cudafix.resolve.context import Context
@@ -37,8 +37,7 @@ def health_of(planned: Planned, options: VerifyOptions, env: Environment) -> Hea
     }
     sound = [replace(verdict, faults=()) for verdict in verdicts if verdict.modules and verdict.name not in troubles]
     script = write_script(plan, env=env) if plan.ready else None
-    home, diagnose = planned.request.home, diagnoser(plan, host, script)
-    for check in verify_packages(plan, host, script, env, home, diagnose, options, sound, None):
+    for check in verify_packages(subject_of(plan, host, script, options, env), sound):
         if check.status == "failed":
             troubles[check.name] = {_NOT_IMPORTED: f"{check.name} {check.version} does not load: {check.error}"}
     return Health(troubles, frozenset(plan.ready), {block.consumer: block.headline for block in plan.blocks})
