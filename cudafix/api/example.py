@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from cudafix.inputs.options import absolute
+from cudafix.inputs.values import absolute
 from cudafix.model.errors import InputError
 from cudafix.system.files import read_or_empty, write_atomically
 from cudafix.system.templates import render

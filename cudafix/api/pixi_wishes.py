@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudafix.inputs.options import Options, absolute, split_items
+from cudafix.inputs.options import Options
+from cudafix.inputs.values import absolute, split_items
 from cudafix.install.pixi.saved_channel import is_channel
 from cudafix.install.pixi.workspace import Workspace
 from cudafix.model.errors import InputError

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from cudafix.data.frameworks import CONSUMER_NAMES
 from cudafix.data.tables import tables_for
-from cudafix.inputs import options as parse
+from cudafix.inputs import values as parse
 from cudafix.inputs.build_flags import parse_adjustments
 from cudafix.inputs.library_flag import parse_libraries
 from cudafix.inputs.options import Options

@@ -20,7 +20,8 @@ from cudafix.cli.tried_text import tried_lines
 from cudafix.cli.verify import RequireGpu, Timeout
 from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.emit.calling_shell import choose_shell
-from cudafix.inputs.options import Options, RepairOptions, absolute
+from cudafix.inputs.options import Options, RepairOptions
+from cudafix.inputs.values import absolute
 from cudafix.model.errors import InputError
 from cudafix.model.fix import APPLY_PIXI, APPLY_REPAIR, Fix
 from cudafix.model.json_records import SCHEMA, to_json

@@ -7,7 +7,8 @@ from typer import Option
 from cudafix.api.plan import probe_host
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, show, table, tell
-from cudafix.inputs.options import Options, absolute
+from cudafix.inputs.options import Options
+from cudafix.inputs.values import absolute
 from cudafix.model.errors import EXIT_FAILED, EXIT_OK, InputError
 from cudafix.model.json_records import SCHEMA, to_json
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from cudafix.inputs.options import Options, split_items
+from cudafix.inputs.options import Options
+from cudafix.inputs.values import split_items
 from cudafix.model.errors import InputError
 from cudafix.model.project import Adjustments
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from cudafix.data.libraries import ASKABLE, LIBRARIES
-from cudafix.inputs.options import split_items
+from cudafix.inputs.values import split_items
 from cudafix.model.errors import InputError
 from cudafix.model.libraries import Need
 

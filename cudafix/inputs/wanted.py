@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from cudafix.inputs.options import absolute
+from cudafix.inputs.values import absolute
 from cudafix.model.change import name_in
 from cudafix.model.errors import InputError
 from cudafix.model.installation import Wanted

@@ -9,7 +9,8 @@ from cudafix import probe_host
 from cudafix.api import retry as retry
 from cudafix.api.retry import MAX_SETS, replanned, try_sets
 from cudafix.data.tables import shipped_tables
-from cudafix.inputs.options import Options, parse_gpus
+from cudafix.inputs.options import Options
+from cudafix.inputs.values import parse_gpus
 from cudafix.model.report import Check, Report
 from cudafix.model.reporter import SILENT
 from cudafix.model.request import Node, Outcome, Request

@@ -15,7 +15,7 @@ import pytest
 from cudafix.binary import fatbin
 from cudafix.binary.gpu_code import read_path
 from cudafix.data.tables import shipped_tables
-from cudafix.inputs.options import parse_gpus
+from cudafix.inputs.values import parse_gpus
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Target
 from cudafix.resolve.binaries import judge

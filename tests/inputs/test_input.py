@@ -6,8 +6,8 @@ import pytest
 
 from cudafix import InputError, Options, PixiOptions, make_plan, read_snapshot
 from cudafix.data.tables import shipped_tables
-from cudafix.inputs.options import parse_driver, parse_gpus, parse_pin
 from cudafix.inputs.snapshot_file import SNAPSHOT_LIMIT
+from cudafix.inputs.values import parse_driver, parse_gpus, parse_pin
 
 from support import hosts, real
 

@@ -3,7 +3,7 @@
 import pytest
 
 from cudafix.data.tables import shipped_tables
-from cudafix.inputs.options import parse_gpus
+from cudafix.inputs.values import parse_gpus
 from cudafix.model.arch import Arch
 from cudafix.model.binary import Binary, Code, Linking
 from cudafix.model.plan import Target

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cudafix.data.tables import shipped_tables
-from cudafix.inputs.options import parse_gpus
+from cudafix.inputs.values import parse_gpus
 from cudafix.model.driver import DriverLibrary, Gpu
 from cudafix.model.host import System
 from cudafix.model.request import Node, Request

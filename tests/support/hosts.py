@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cudafix.data.libraries import headers_of
 from cudafix.data.tables import shipped_tables
-from cudafix.inputs.options import parse_gpus
+from cudafix.inputs.values import parse_gpus
 from cudafix.model.driver import Driver, DriverLibrary, Gpu
 from cudafix.model.host import Host, System
 from cudafix.model.libraries import Library, Listing, Loader

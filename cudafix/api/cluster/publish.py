@@ -11,7 +11,8 @@ from cudafix.api.cluster.access import Cluster
 from cudafix.api.cluster.snapshots import probe_kinds
 from cudafix.api.plan import or_ours
 from cudafix.api.request import probe_here, read_request
-from cudafix.inputs.options import Options, absolute
+from cudafix.inputs.options import Options
+from cudafix.inputs.values import absolute
 from cudafix.model.errors import CudafixError, InputError
 from cudafix.model.record import record
 from cudafix.model.reporter import Reporter

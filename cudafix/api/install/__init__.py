@@ -11,7 +11,8 @@ from cudafix.api.install.finishing import Confirm, finish
 from cudafix.api.install.gathering import Gatherer
 from cudafix.api.install.session import Session
 from cudafix.api.plan import Environment, or_ours, plan_in_full
-from cudafix.inputs.options import Options, absolute, as_typed
+from cudafix.inputs.options import Options, as_typed
+from cudafix.inputs.values import absolute
 from cudafix.inputs.wanted import read_wishlist
 from cudafix.install.wheels import transaction
 from cudafix.install.wheels.installer import find_installer

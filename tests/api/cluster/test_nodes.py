@@ -9,7 +9,7 @@ from cudafix.api.cluster.jobs import ProbeJob
 from cudafix.api.cluster.node_main import probe_node
 from cudafix.cli.report_text import report_lines
 from cudafix.data.tables import shipped_tables
-from cudafix.inputs.options import parse_partitions, parse_srun_args
+from cudafix.inputs.values import parse_partitions, parse_srun_args
 from cudafix.model.cluster import NodeKind
 from cudafix.model.errors import InputError
 from cudafix.model.plan import Plan, Target
