@@ -43,6 +43,11 @@ from torch_scatter import scatter_max
 largest, _ = scatter_max(torch.tensor([1.0, 5.0, 2.0], device="cuda"), torch.tensor([0, 0, 1], device="cuda"))
 assert largest.tolist() == [5, 2]
 """,
+    "torch-linear-assignment==0.1.0": """
+from torch_linear_assignment import _backend
+columns, _ = _backend.batch_linear_assignment(torch.tensor([[[2.0, 1.0], [1.0, 2.0]]], device="cuda"))
+assert columns.tolist() == [[1, 0]]
+""",
     "pycuda==2026.1": """
 import pycuda.autoinit, pycuda.gpuarray, numpy
 assert (pycuda.gpuarray.to_gpu(numpy.ones(3, numpy.float32)) * 2).get().tolist() == [2, 2, 2]

@@ -7,7 +7,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
 
+from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
 
 from cudafix.inputs.values import absolute
@@ -19,6 +21,7 @@ from cudafix.system.files import read_user_text
 _LIMIT = 1 << 20
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[ \t=]*(.*)")
+_BEFORE_AN_OPTION = re.compile(r" (?=--[a-z]|-[a-z]\b)")
 _LONG_NAMES = {
     "-r": "--requirement",
     "-c": "--constraint",
@@ -56,11 +59,14 @@ def read_wishlist(what: Sequence[str], files: Sequence[str], editable: Sequence[
 def parse_wanted(text: str, *, may_be_folder: bool = True) -> Wanted:
     """A folder, a wheel, an sdist, an address or a requirement, each with or without extras."""
     text = text.strip()
+    place, _, marker = text.partition("; ")
+    if marker and not os.path.exists(text):
+        return replace(parse_wanted(place, may_be_folder=may_be_folder), marker=_marker(marker))
     bare = re.sub(r"\[[\w, .-]*\]$", "", text)
     extras = tuple(re.findall(r"[\w.-]+", text.removeprefix(bare)))
     if not text or text.startswith("-"):
         raise InputError(f"{text!r} is not something to install")
-    if re.match(r"[\w+]+://", text):
+    if re.match(r"[\w+]+://|file:", text):
         return _at_address(bare, extras)
     before_address = bare.partition("@")[0]
     if "/" in before_address or before_address.startswith((".", "~")) or before_address.endswith((".whl", *_ARCHIVES)):
@@ -78,12 +84,21 @@ def parse_wanted(text: str, *, may_be_folder: bool = True) -> Wanted:
     return Wanted("requirement", f"{requirement.name}{requirement.specifier}", name_in(text), extras, marker)
 
 
-def _at_address(address: str, extras: tuple[str, ...]) -> Wanted:
-    if address.startswith("file://"):
-        from urllib.parse import unquote, urlsplit
+def _marker(text: str) -> str:
+    try:
+        return str(Marker(text))
+    except InvalidMarker:
+        raise InputError(f"{text!r} is not an environment marker") from None
 
-        return _at_path(unquote(urlsplit(address).path), extras)
-    return _archive(address, extras)
+
+def _at_address(address: str, extras: tuple[str, ...]) -> Wanted:
+    if not address.startswith("file:"):
+        return _archive(address, extras)
+    parts = urlsplit(address)
+    path, below = absolute(unquote(parts.path)), parse_qs(parts.fragment).get("subdirectory")
+    if below and os.path.isfile(path):
+        return _archive(address, extras)
+    return _at_path(os.path.join(path, below[0]) if below else path, extras)
 
 
 def _archive(place: str, extras: tuple[str, ...]) -> Wanted:
@@ -113,7 +128,7 @@ def _is_project(folder: str) -> bool:
 
 
 def _editable(text: str) -> Wanted:
-    wanted = parse_wanted(text if re.search(r"/|^[.~]", text) else f"./{text}")
+    wanted = parse_wanted(text if re.search(r"/|^[.~]|^file:", text) else f"./{text}")
     if wanted.kind != "folder":
         raise InputError(f"-e {text} is not a folder", "Clone or unpack it, and name the folder.")
     return replace(wanted, editable=True)
@@ -127,18 +142,14 @@ def _read_file(path: str, wishlist: Wishlist, open_files: tuple[str, ...], *, co
         line = " ".join(re.sub(r"(^|\s)#.*", "", line).split())
         line = re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], found[0]), line)
         try:
-            if option := _OPTION.fullmatch(line):
-                _read_option(
-                    _LONG_NAMES.get(option[1], option[1]), option[2].strip("\"'"), wishlist, (*open_files, path)
-                )
-            elif " --hash" in line:
-                raise InputError(
-                    "cudafix cannot check hashes", "Install the rest with pip, and name the extensions here."
-                )
-            elif line and constrains:
-                wishlist.constraints.append(line)
-            elif line:
-                wishlist.items.append(replace(parse_wanted(line, may_be_folder=False), listed_by="file"))
+            for part in filter(None, _BEFORE_AN_OPTION.split(line)):
+                if option := _OPTION.fullmatch(part):
+                    name, value = _LONG_NAMES.get(option[1], option[1]), option[2].strip("\"'")
+                    _read_option(name, value, wishlist, (*open_files, path))
+                elif constrains:
+                    wishlist.constraints.append(part)
+                else:
+                    wishlist.items.append(replace(parse_wanted(part, may_be_folder=False), listed_by="file"))
         except InputError as error:
             where = "" if "requirements file" in error.message else f"requirements file {path}: "
             raise InputError(where + error.message, error.hint) from None
@@ -156,5 +167,7 @@ def _read_option(option: str, value: str, wishlist: Wishlist, open_files: tuple[
         wishlist.look_in(beside)
     elif option in _INDEX_OPTIONS:
         wishlist.index_options.append(f"{option} {value}".strip())
+    elif option in ("--hash", "--require-hashes"):
+        raise InputError("cudafix cannot check hashes", "Install the rest with pip, and name the extensions here.")
     elif option not in _PASSED_OVER:
         raise InputError(f"cudafix does not know the option {option}")

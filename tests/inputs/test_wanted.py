@@ -20,6 +20,7 @@ def here(tmp_path, monkeypatch):
     [
         ("Torch_Scatter[test] >= 2", "requirement", "Torch_Scatter[test]>=2"),
         ("sub/knn/[dev]", "folder", "{}/sub/knn[dev]"),
+        ("file:sub#subdirectory=knn", "folder", "{}/sub/knn"),
         ("knn", "folder", "{}/knn"),
         ("knn==1", "requirement", "knn==1"),
         ("a-1.tar.gz", "source", "{}/a-1.tar.gz"),
@@ -55,6 +56,17 @@ def test_a_requirements_file(tmp_path, encoding):
     assert listed == [("numpy<2", False), ("knn", False), (f"{tmp_path}/sub/knn", True)]
     assert wishlist.constraints == ["six<2"]
     assert wishlist.index_options == ["--extra-index-url http://127.0.0.1/x"]
+
+
+def test_a_marker_or_an_option_may_follow_any_line(tmp_path):
+    text = "./knn ; os_name == 'nt'\ngit+https://example.org/b.git; os_name == 'nt'\na==1 -f http://127.0.0.1/x --pre"
+    wishlist = read_wishlist([], [str(write_files(tmp_path, {"a.txt": text}) / "a.txt")], [])
+    assert [(wanted.text, wanted.marker) for wanted in wishlist.items] == [
+        (f"{tmp_path}/knn", 'os_name == "nt"'),
+        ("git+https://example.org/b.git", 'os_name == "nt"'),
+        ("a==1", None),
+    ]
+    assert wishlist.index_options == ["--find-links http://127.0.0.1/x", "--pre"]
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,8 @@ class _Builder:
     def _for_install(self, request: Request) -> Request:
         env = self.session.env
         fitting = min(usable_cpus(env), int(usable_gigabytes(env) // build_fact("gigabytes_for_a_job")))
+        if (own := env.get("MAX_JOBS", "")).isdecimal():
+            fitting = min(fitting, int(own))
         jobs = request.adjustments.jobs or max(fitting, 1)
         return replace(request, adjustments=replace(request.adjustments, jobs=jobs, for_install=bool(request.project)))
 
@@ -167,7 +169,7 @@ class _Builder:
         parts = [f"CUDA {plan.toolkit.version}"] if plan.toolkit and planned.request.project else []
         parts += [plan.compiler.label, " ".join(arch.torch for arch in plan.archs)] if parts and plan.compiler else []
         session.reporter.say(f"Building {self.wanted.label}" + (f" ({', '.join(parts)})" if parts else ""))
-        env = self.tools.before(session.staging.before(session.env))
+        env = self.tools.before(session.staging.before(session.activated))
         env = planned_environment(plan, env=env) if plan.ready else env
         log = new_log(session.home, "build")
         backend = Backend(
@@ -205,8 +207,6 @@ class _Builder:
     def _for_backend(self, env: dict[str, str]) -> dict[str, str]:
         make_folder(temporary := f"{self.folder}/tmp")
         env = env | {"TMPDIR": temporary, "LC_MESSAGES": "C", "LANGUAGE": "C", "PYTHONUNBUFFERED": "1"}
-        # Builds run `python` and `pip` by name, and mean the one that runs them.
-        env["PATH"] = f"{env['PATH']}:{os.path.dirname(self.session.python.executable)}"
         if not self.wanted.editable:
             env["SKBUILD_BUILD_DIR"] = f"{self.folder}/cmake"
         return env | (forced_builds(self.project) if self.session.builds(self.wanted) else {})

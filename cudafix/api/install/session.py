@@ -20,6 +20,7 @@ from cudafix.install.building.staging import Staging
 from cudafix.install.wheels.contents import Package, packages_in
 from cudafix.install.wheels.installer import Installer, InstallerError, Release
 from cudafix.model.change import name_in
+from cudafix.model.environment import path_entries
 from cudafix.model.installation import Wanted
 from cudafix.model.packages import PackageVerdict
 from cudafix.model.python import Python
@@ -66,6 +67,12 @@ class Session:
     def present(self) -> dict[str, Package]:
         """What it would have with the staging folder installed."""
         return self.installed | self.staging.packages
+
+    @property
+    def activated(self) -> dict[str, str]:
+        """The environment with the served Python on PATH, as builds run `python` and `pip` by name and mean it."""
+        own, path = os.path.dirname(self.python.executable), path_entries(self.env, "PATH")
+        return {**self.env, "PATH": ":".join(path if own in path else [own, *path])}
 
     @property
     def has_ninja(self) -> bool:

@@ -24,6 +24,7 @@ def wheel_key(
     own = users_own(env)
     steering = {*project.reads, *build_fact("flag_variables")} - set(build_fact("placing_variables"))
     given = {name: own[name] for name in steering if own.get(name) and role_of(name) not in ("jobs", "threads")}
+    given |= {name: " ".join(flags) for name in ("CC", "CXX", "CUDACXX") if (flags := _flags_in(own.get(name, "")))}
     fit = fingerprint(
         source_digest,
         python.version.rpartition(".")[0],
@@ -43,3 +44,7 @@ def wheel_key(
         length=8,
     )
     return WheelKey(fit, toolchain)
+
+
+def _flags_in(command: str) -> list[str]:
+    return [word for word in command.split() if word.startswith("-")]

@@ -24,7 +24,7 @@ from cudafix.model.variables import command_paths
 from cudafix.model.versions import version
 from cudafix.system import child
 from cudafix.system.answers import ask_python
-from cudafix.system.files import is_program, make_folder, read_or_empty, write_atomically
+from cudafix.system.files import is_program, make_folder, read_or_empty, write_atomically, writing
 
 _TIMEOUT = 6 * 3600.0
 # The first with --report, and with --python.
@@ -112,7 +112,10 @@ class Installer:
     def held(self, hold: Sequence[str] = ()) -> list[str]:
         """The arguments that give a command these constraints and the index options."""
         # An address may hold a password, so it goes in a file that only the user can read.
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".txt", dir=self.scratch, delete=False) as file:
+        with (
+            writing(self.scratch),
+            tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".txt", dir=self.scratch, delete=False) as file,
+        ):
             file.writelines(f"{line}\n" for line in (*self.index_options, *hold))
         return ["--constraint", file.name]
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from support import real
-from support.projects import Builder, write_files, write_project
+from support.projects import TARGET, Builder, write_files, write_project
 from support.wheelhouse import snapshot
 
 pytestmark = pytest.mark.full
@@ -138,3 +138,16 @@ def test_the_users_own_pip_works_under_the_projects_script(user, tmp_path):
         user.cli.command[0], "-m", "pip", "--python", user.venv.python, "install", "--no-build-isolation", project
     )
     assert (user.cubins(), user.evaluate("tiny._C.standard")) == (["sm_90"], "202002")
+
+
+def test_a_setup_py_that_asks_torch_for_a_gpu_is_told_the_targets(user, tmp_path):
+    files = {"torch/__init__.py": "from . import cuda", "torch/cuda.py": "is_available = lambda: False"}
+    user.house.add("torch", "2.14.1", files | {"torch/version.py": "__version__ = '2.14.1+cu130'\ncuda = '13.0'"})
+    user.venv.install("torch")
+    user.flags = ("--toolkit", real.fixture("standard-13.0"), *TARGET)
+    asks = "__import__('torch').cuda.is_available()"
+    project = write_project(
+        tmp_path / "p", with_cuda=asks, before="import torch; assert torch.cuda.get_device_capability() == (9, 0)"
+    )
+    assert adjusted(user.package(project)) == ["the target's GPU as torch's answer to setup.py"]
+    assert user.cubins() == ["sm_90"]

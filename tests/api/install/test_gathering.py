@@ -131,3 +131,19 @@ def test_a_files_index_options_add_to_the_users_own(either, tmp_path):
     files = {"r.txt": "-f 'more wheels'\nlisted", "pip.conf": f"[global]\nfind-links = {either.house.folder}"}
     either.cli = either.cli.with_env(PIP_FIND_LINKS=None, PIP_CONFIG_FILE=write_files(tmp_path, files) / "pip.conf")
     assert list(changes(either.install("-r", "r.txt", "--wheel-dir", "kept wheels"))) == ["listed", "own"]
+
+
+def test_an_install_that_breaks_another_package_is_taken_back(user):
+    for major in ("12", "13"):
+        user.house.add(f"nvidia-nccl-cu{major}", "2.0", {"nvidia/nccl/lib/libnccl.so.2": major})
+    user.venv.install("nvidia-nccl-cu13")
+    before = snapshot(user.venv.prefix, bytecode=False)
+    assert "afterwards nvidia-nccl-cu13 2.0" in user.install("nvidia-nccl-cu12", "--yes", status=1)["error"]
+    assert snapshot(user.venv.prefix, bytecode=False) == before
+
+
+def test_a_build_runs_the_served_python_by_name_and_keeps_the_users_job_limit(user, tmp_path):
+    user.cli = user.cli.with_env(MAX_JOBS=1)
+    seen = "import os, shutil, sys\nassert shutil.which('python3').startswith(sys.prefix)"
+    seen += " and os.getenv('MAX_JOBS') == '1'"
+    assert user.package(plain(tmp_path / "p", more=seen))["status"] == "built"
