@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from cudafix.api.adjusting import Adjuster
 from cudafix.api.emit import planned_environment
+from cudafix.api.install.again import with_pixi_again
 from cudafix.api.install.proof import unfitness
 from cudafix.api.install.session import Session
 from cudafix.api.plan import Planned
@@ -140,6 +141,8 @@ class _Builder:
         planned, tried = adjuster.until_it_passes(planned, self._attempt, MOST_BUILDS)
         added = (Adjustment(f"{name} for the build", f"pip install '{name}'") for name in self.added)
         tried = replace(tried, adjustments=(*tried.adjustments, *added))
+        if tried.failure:
+            tried = replace(tried, failure=with_pixi_again(tried.failure, self.wanted, planned.request.flags))
         if tried.failure or self.wheel is None:
             return Built(self.wanted, self.project, planned, None, tried)
         # An editable wheel only points at the project, so it is kept no longer than this run.

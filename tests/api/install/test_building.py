@@ -151,3 +151,11 @@ def test_a_setup_py_that_asks_torch_for_a_gpu_is_told_the_targets(user, tmp_path
     )
     assert adjusted(user.package(project)) == ["the target's GPU as torch's answer to setup.py"]
     assert user.cubins() == ["sm_90"]
+
+
+def test_a_blocked_build_is_to_be_run_again_with_pixi(user, tmp_path):
+    project = write_project(tmp_path / "tiny-1.0")
+    user.cli.execute("tar", "czf", user.house.folder / "tiny-1.0.tar.gz", project.name)
+    user.flags = ("--toolkit", real.wheel_root(), "--driver", "535", "--gpu", "A100")
+    argv = user.package("tiny", status=3)["action"]["argv"]
+    assert argv[:5] == ["cudafix", "install", "--pixi", "--no-binary", "tiny"] and "--project" not in argv
