@@ -64,7 +64,9 @@ def repair_packages(
         rebuilds = list(rebuilds_in(planned, {step.name for step in resolved.steps}))
         commands = (*pip_commands(python, resolved.change), *(rebuild.command for rebuild in rebuilds))
         steps = (*resolved.steps, *(rebuild.step for rebuild in rebuilds))
-        repair = Repair(commands, steps, dry_run=wishes.dry_run, unmet=tuple(unmet))
+        rebuilt = {rebuild.step.name for rebuild in rebuilds}
+        left = tuple(reason for change, reason in unmet.items() if change.seek not in rebuilt)
+        repair = Repair(commands, steps, dry_run=wishes.dry_run, unmet=left)
         if not steps:
             return repair.failed("nothing was changed")
         for line in _preview(repair, resolved.steps, python.prefix):

@@ -44,13 +44,13 @@ class Chooser:
         self.installed = packages_in(installer.sites)
         self.ask = cache(installer.resolve)
 
-    def choose(self, repairs: Sequence[Sequence[Change]]) -> tuple[Resolved, list[str]]:
+    def choose(self, repairs: Sequence[Sequence[Change]]) -> tuple[Resolved, dict[Change, str]]:
         """The first choice of each repair that resolves together with those before it, and why any has none."""
-        resolved, unmet = Resolved(), []
+        resolved, unmet = Resolved(), {}
         for choices in repairs:
             # Candidates are judged against the torch that is installed.
             if choices[0].hold and any(step.name == TORCH and step.verb == "replace" for step in resolved.steps):
-                unmet.append(f"{choices[0].seek} must fit the new torch; repair again once that is in place")
+                unmet[choices[0]] = f"{choices[0].seek} must fit the new torch; repair again once that is in place"
                 continue
             reasons = []
             for choice in choices:
@@ -60,7 +60,7 @@ class Chooser:
                 except InstallerError as error:
                     reasons.append(error.message)
             else:
-                unmet.append(reasons[0])
+                unmet[choices[0]] = reasons[0]
         return resolved, unmet
 
     def _resolve(self, change: Change, latest: Change) -> Resolved:
