@@ -15,9 +15,9 @@ def take_source() -> None:
     project = os.getcwd()
     if not (project.startswith(scratch + "/") and {"setup.py", "pyproject.toml"} & set(os.listdir(project))):
         return
-    # A project in a subdirectory of a repository may need the rest of it.
+    # A project in a subdirectory of a repository may need the rest of it. uv has an empty .git above every sdist.
     tree = project
-    while tree != scratch and not os.path.exists(os.path.join(tree, ".git")):
+    while tree != scratch and not os.path.exists(os.path.join(tree, ".git", "HEAD")):
         tree = os.path.dirname(tree)
     tree = project if tree == scratch else tree
     if not os.path.exists(destination):

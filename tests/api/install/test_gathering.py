@@ -123,6 +123,7 @@ def test_an_sdist_that_a_wheel_requires_is_built_and_no_older_wheel_is_taken(eit
     described = {"PKG-INFO": "Metadata-Version: 1.1\nName: under\nVersion: 1.0\n"}
     either.cli.execute("tar", "czf", "house/under-1.0.tar.gz", plain(tmp_path / "under-1.0", "under", **described).name)
     assert changes(either.install("top")) == {"top": (None, "2.0"), "under": (None, "1.0")}
+    assert either.package("under", "--no-binary")["cached"]
 
 
 def test_a_files_index_options_add_to_the_users_own(either, tmp_path):
