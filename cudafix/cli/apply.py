@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from cudafix.api.apply import Applied, PixiOptions, apply_fix
 from cudafix.api.cluster.queued import cancel_jobs
-from cudafix.cli.fix_text import block_lines, blocked_lines, suggested
+from cudafix.cli.fix_text import block_lines, blocked_lines, command_lines, suggested
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, reporter, show, tell
 from cudafix.cli.plan_text import target_text
@@ -18,6 +18,7 @@ from cudafix.cli.repair import confirm, repair_lines, run_undo
 from cudafix.cli.report_text import report_lines
 from cudafix.cli.tried_text import tried_lines
 from cudafix.cli.verify import RequireGpu, Timeout
+from cudafix.cli.wrapping import whole
 from cudafix.data.frameworks import FRAMEWORKS
 from cudafix.emit.calling_shell import choose_shell
 from cudafix.inputs.options import Options, RepairOptions
@@ -136,7 +137,10 @@ def _saved_lines(applied: Applied, options: Options, install: PixiOptions) -> It
     yield f"Target  {target_text(applied.plan.target)}"
     yield f"Saved   {applied.provided.recipe.label}, and pixi, in {folder}"
     yield from block_lines(applied.still_blocked)
-    yield from ("", f"Copy it to the machine with no network, and run there:  {suggested(command, options)}")
+    yield from (
+        "",
+        *command_lines("Copy it to the machine with no network, and run there", suggested(command, options)),
+    )
 
 
 def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
@@ -145,7 +149,7 @@ def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
     if provided:
         named = [] if provided.manifest.environment == "default" else ["-e", provided.manifest.environment]
         alone = shlex.join([provided.pixi, "shell", "--manifest-path", provided.folder, *named])
-        yield f"Pixi    {provided.recipe.label}; without cudafix: {alone}"
+        yield from command_lines(f"Pixi    {provided.recipe.label}; to enter it without cudafix", alone)
     if applied.repair:
         yield from ("", *repair_lines(applied.repair, plan, options))
     if applied.report is None:
@@ -167,12 +171,14 @@ def _result_lines(applied: Applied, options: Options) -> Iterator[str]:
     elif applied.ruled_out and not applied.script:
         yield from ("", "Ruled out", *(f"  {attempt.label}" for attempt in applied.ruled_out))
         if not provided:
-            yield from ("", f"To install another set:  {suggested(APPLY_PIXI, options)}")
-    is_repair_left = not (applied.repair or (plan.python and plan.python.keeper))
+            yield from ("", *command_lines("To install another set", suggested(APPLY_PIXI, options)))
+    # The fix of a block, told above, repairs the rest too.
+    is_told = any(block.remedy.action.changes for block in plan.blocks)
+    is_repair_left = not (applied.repair or is_told or (plan.python and plan.python.keeper))
     if is_repair_left and (broken := applied.report.broken_packages):
-        yield from ("", f"To repair {', '.join(broken)}:  {suggested(APPLY_REPAIR, options)}")
+        yield from ("", *command_lines(f"To repair {', '.join(broken)}", suggested(APPLY_REPAIR, options)))
     if applied.script:
         served = f" for {', '.join(plan.ready)} only" if plan.blocks else ""
         if unproven := [node.name for node in applied.report.nodes if node.name not in applied.proven_on]:
             served += f" on {', '.join(applied.proven_on)} only (it is not proven on {', '.join(unproven)})"
-        yield from ("", f"To use it{served}:", f"source {shlex.quote(applied.script)}")
+        yield from ("", f"To use it{served}:", whole(f"source {shlex.quote(applied.script)}"))

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import itemgetter
 
 from cudafix.cli.output import table
+from cudafix.cli.wrapping import whole
 from cudafix.model.host import Host
 from cudafix.model.plan import Plan
 from cudafix.resolve.matrix import Cell
 
 
 def matrix_lines(cells: Sequence[Cell], plan: Plan) -> Iterator[str]:
-    """A row for each toolkit and compiler, a column for each node, and each reason once below them."""
+    """For each toolkit, a row for each compiler and a column for each node; below them, each reason once."""
     yield f"For  {', '.join(plan.consumers)}"
     if not cells:
         yield from ("", "No toolkit, or no compiler, is installed.")
         return
     reasons = list(dict.fromkeys(filter(None, (cell.reason for cell in cells))))
-    rows = [["Toolkit", "Compiler", *dict.fromkeys(cell.node for cell in cells)]]
-    for names, row in groupby(cells, key=lambda cell: (cell.toolkit, cell.compiler)):
-        rows.append([*names, *(f"no [{reasons.index(cell.reason) + 1}]" if cell.reason else "yes" for cell in row)])
-    yield from ("", *table(rows, indent=""))
+    rows = [[*dict.fromkeys(cell.node for cell in cells), "Compiler"]]
+    toolkits = []
+    for (toolkit, compiler), row in groupby(cells, key=lambda cell: (cell.toolkit, cell.compiler)):
+        toolkits.append(toolkit)
+        rows.append([*(f"no [{reasons.index(cell.reason) + 1}]" if cell.reason else "yes" for cell in row), compiler])
+    head, *lines = map(whole, table(rows))
+    for toolkit, group in groupby(zip(toolkits, lines, strict=True), key=itemgetter(0)):
+        yield from ("", toolkit, head, *(line for _, line in group))
     notes = [f"[{number}] {reason}." for number, reason in enumerate(reasons, 1)]
     notes += (f"{name} was not probed: {why}." for name, why in plan.target.not_probed.items())
     if notes:

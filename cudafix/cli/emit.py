@@ -10,12 +10,13 @@ from typer import Option
 from cudafix.api.emit import plan_to_serve, write_env_file, write_kernel, write_modulefile, write_script
 from cudafix.cli import completion
 from cudafix.cli.completion import FORMATS
-from cudafix.cli.fix_text import blocked_lines, has_own_fix
+from cudafix.cli.fix_text import blocked_lines, command_lines, has_own_fix, way_lines
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, reporter, tell
 from cudafix.emit.calling_shell import choose_shell
 from cudafix.inputs.options import Options
 from cudafix.model.errors import EXIT_OK, BlockedError, InputError
+from cudafix.model.fix import APPLY_REPAIR
 from cudafix.model.json_records import SCHEMA
 from cudafix.model.plan import Plan
 
@@ -31,7 +32,10 @@ def lenient_plan(options: Options) -> Plan:
     for finding in plan.findings:
         matters_now = finding.severity == "error" or finding.is_side_effect or finding.id == "node-not-probed"
         if matters_now and has_own_fix(finding, plan):
-            reporter.warn(f"{finding.message} {finding.pasteable_fix}")
+            reporter.warn(finding.message)
+            is_repair = finding.action and finding.action.changes
+            ways = (APPLY_REPAIR.carrying(options.as_flags()) if is_repair else finding.remedy).ways
+            tell(*way_lines(ways, "Fix", "  "))
     return plan
 
 
@@ -79,7 +83,8 @@ def _modulefile(plan: Plan, language: str, output: str | None) -> str:
     path = write_modulefile(plan, language, output=output, say=tell)
     family, version = os.path.split(path.removesuffix(".lua"))
     folder, name = os.path.split(family)
-    tell(f"Load it with:  module use {shlex.quote(folder)}; module load {shlex.quote(f'{name}/{version}')}")
+    load = f"module use {shlex.quote(folder)}; module load {shlex.quote(f'{name}/{version}')}"
+    tell(*command_lines("Load it with", load))
     if closed := closed_folder(plan):
         reporter.note(f"it points into {closed}, which others cannot enter. To publish it, move CUDAFIX_HOME.")
     return path
@@ -93,5 +98,5 @@ def _kernel(plan: Plan, output: str | None) -> str:
         install = shlex.join([plan.python.executable, "-m", "pip", "install", "ipykernel"])
         reporter.warn(f"the kernel will not start until you run: {install}")
     if not output:
-        tell(f"Install it with:  jupyter kernelspec install --user {shlex.quote(folder)}")
+        tell(*command_lines("Install it with", f"jupyter kernelspec install --user {shlex.quote(folder)}"))
     return folder

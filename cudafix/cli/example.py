@@ -9,6 +9,7 @@ from typer import Argument
 from cudafix.api.example import copy_example
 from cudafix.cli.flags import Json
 from cudafix.cli.output import print_json, show
+from cudafix.cli.wrapping import whole
 from cudafix.model.errors import EXIT_OK
 from cudafix.model.json_records import SCHEMA
 
@@ -26,7 +27,7 @@ def example(
         show(
             f"Wrote {', '.join(map(os.path.basename, paths))}. With CUDA torch active, build and run it:",
             "",
-            f"cd {shlex.quote(root)}",
+            whole(f"cd {shlex.quote(root)}"),
             "cudafix run -- python setup.py build_ext --inplace",
             "cudafix run -- python simulate.py",
         )

@@ -9,6 +9,7 @@ from cudafix.cli.wrapping import whole
 from cudafix.inputs.options import Options
 from cudafix.model.finding import Block, Finding
 from cudafix.model.fix import Fix, Way, pasteable
+from cudafix.model.packages import PACKAGES
 from cudafix.model.plan import Plan
 from cudafix.resolve.next_step import NextStep, cure_for
 
@@ -18,9 +19,15 @@ def suggested(fix: Fix, options: Options) -> str:
     return pasteable(fix.text, fix.action.carrying(options.as_flags()))
 
 
-def command_lines(lead: str, *commands: str) -> list[str]:
-    """A paragraph that says what the commands are for, and then gives them."""
-    return ["", f"{lead}:", *(f"  {whole(command)}" for command in commands)]
+def command_lines(lead: str, command: str) -> list[str]:
+    """What a command is for, and below that the command."""
+    return [f"{lead}:", f"  {whole(command)}"]
+
+
+def own_findings(plan: Plan) -> list[Finding]:
+    """The findings that do not merely repeat a block."""
+    told = {(block.cause, block.fix) for block in plan.blocks}
+    return [finding for finding in plan.findings if (finding.id, finding.fix) not in told]
 
 
 def has_own_fix(finding: Finding, plan: Plan) -> bool:
@@ -34,9 +41,15 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def subject(names: Sequence[str]) -> str:
-    """`a is`, or `a and b are`."""
-    return f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
+def named(consumers: Iterable[str]) -> str:
+    return listed("the packages" if name == PACKAGES else name for name in consumers)
+
+
+def _subject(consumers: Sequence[str]) -> str:
+    """`nvcc is`, or `torch and nvcc are`."""
+    if list(consumers) == [PACKAGES]:
+        return "The packages are"
+    return f"{named(consumers)} {'is' if len(consumers) == 1 else 'are'}"
 
 
 def way_lines(ways: Sequence[Way], heading: str = "", indent: str = "") -> Iterator[str]:
@@ -54,7 +67,7 @@ def block_lines(blocks: Sequence[Block], step: NextStep | None = None) -> Iterat
     """Each block with its proof, and its fix unless `step` does that. Those with one reason are told together."""
     for _, group in groupby(blocks, key=lambda block: (block.headline, block.proof, block.fix)):
         block, *others = group
-        yield from ("", f"{subject([one.consumer for one in (block, *others)])} blocked: {block.headline}.")
+        yield from ("", f"{_subject([one.consumer for one in (block, *others)])} blocked: {block.headline}.")
         yield from (f"  {block.pasteable(line)}" for line in block.proof)
         if not (step and step.covers(block.fix)):
             yield from way_lines(block.remedy.ways, _heading(block.remedy), "  ")

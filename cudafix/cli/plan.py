@@ -42,5 +42,15 @@ def plan(
     elif matrix:
         show(*matrix_lines(cells, made))
     else:
-        show(*plan_lines(made, step, why=why, origin=list(snapshot_rows(snapshot)) if snapshot else ()))
+        origin = list(snapshot_rows(snapshot)) if snapshot else []
+        show(*plan_lines(made, step, why=why, origin=origin, shell=_shell()))
     return made.exit_status or (EXIT_FAILED if check and made.has_errors else 0)
+
+
+def _shell() -> str:
+    """The dialect for the line to source. Only csh's differs, and only its users pay for finding out."""
+    if not os.environ.get("SHELL", "").endswith("csh"):
+        return "sh"
+    from cudafix.emit.calling_shell import choose_shell
+
+    return choose_shell(None)

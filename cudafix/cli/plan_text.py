@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from cudafix.cli import package_text
-from cudafix.cli.fix_text import block_lines, has_own_fix, way_lines
+from cudafix.cli.fix_text import block_lines, has_own_fix, own_findings, way_lines
 from cudafix.cli.output import table
 from cudafix.cli.verdict_text import next_lines, verdict
 from cudafix.cli.wrapping import aside, whole
@@ -16,10 +16,12 @@ from cudafix.model.plan import Plan, Target
 from cudafix.resolve.next_step import NextStep
 
 _WIDEST_NAMES = 26
+_NARROW = 80
+_BELOW_MESSAGE = " " * len("  warning  ")
 
 
 def plan_lines(
-    plan: Plan, step: NextStep, *, why: bool = False, origin: Sequence[tuple[str, str]] = ()
+    plan: Plan, step: NextStep, *, why: bool = False, origin: Sequence[tuple[str, str]] = (), shell: str = "sh"
 ) -> Iterator[str]:
     """The verdict, what it rests on, and the next step. `origin` has the rows that tell of a replayed snapshot."""
     yield from (verdict(plan), "")
@@ -29,14 +31,14 @@ def plan_lines(
     yield from _section("Picked", [_pick(pick.part, pick.value, pick.reason) for pick in plan.picks])
     # After a step that installs or repairs, the script will be another.
     if why or step.fix.action.kind not in ("pixi", "repair"):
-        yield from _section("The script would change", _changes(plan))
+        yield from _section("The script would change", list(_changes(plan)))
     if why:
         yield from _section("Left alone", list(_left_alone(plan)))
         yield from _section("In doubt", package_text.doubt_lines(plan))
         rows = [(one.part, f"{one.candidate}  {one.reason} [{one.rule}]") for one in plan.rejections]
         yield from _section("Rejected", table(rows) or ["  none"])
     yield from block_lines(plan.blocks, told_at_the_end)
-    yield from next_lines(step, plan, why=why)
+    yield from next_lines(step, plan, why=why, shell=shell)
 
 
 def target_text(target: Target) -> str:
@@ -66,11 +68,12 @@ def _overview(plan: Plan) -> list[tuple[str, str]]:
 
 
 def _findings(plan: Plan, step: NextStep | None) -> Iterator[str]:
-    told_below = {(block.cause, block.fix) for block in plan.blocks}
-    for finding in (one for one in plan.findings if (one.id, one.fix) not in told_below):
+    for finding in own_findings(plan):
         yield f"  {finding.severity:7}  {finding.message} [{finding.id}]"
         if has_own_fix(finding, plan) and not (step and _is_next(finding, step)):
-            yield from way_lines(finding.remedy.ways, indent=" " * 11)
+            fix = finding.pasteable_fix
+            is_short = len(_BELOW_MESSAGE + fix) <= _NARROW
+            yield from [_BELOW_MESSAGE + whole(fix)] if is_short else way_lines(finding.remedy.ways, "", _BELOW_MESSAGE)
 
 
 def _is_next(finding: Finding, step: NextStep) -> bool:
@@ -81,16 +84,20 @@ def _pick(part: str, value: str, reason: str) -> str:
     return f"  {part:8}  {value}  {aside(reason)}"
 
 
-def _changes(plan: Plan) -> list[str]:
+def _changes(plan: Plan) -> Iterator[str]:
     """A row for each change. Variables that get one value share a row, and a search path shows its edits."""
     edits = {name: list(_path_edits(plan, name)) for name in plan.changes}
     by_value: dict[str | None, list[str]] = {}
     for name in (name for name in plan.changes if not edits[name]):
         by_value.setdefault(plan.env[name], []).append(name)
     rows = [(" ".join(names), "unset" if value is None else whole(f"= {value}")) for value, names in by_value.items()]
-    rows += ((name, edit) for name, found in edits.items() for edit in found)
+    rows += (("" if at else name, edit) for name, found in edits.items() for at, edit in enumerate(found))
     width = max((len(names) for names, _ in rows if len(names) <= _WIDEST_NAMES), default=0)
-    return [f"  {names:{width}}  {change}" for names, change in rows]
+    for names, change in rows:
+        if len(names) <= width and len(f"  {names:{width}}  {change}") <= _NARROW:
+            yield f"  {names:{width}}  {change}"
+        else:
+            yield from (*([f"  {names}"] if names else []), f"    {change}")
 
 
 def _path_edits(plan: Plan, name: str) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudafix.cli.fix_text import has_own_fix, suggested
+from cudafix.cli.fix_text import command_lines, has_own_fix, suggested, way_lines
 from cudafix.cli.output import agrees, print_json, show, tell
 from cudafix.inputs.options import Options
 from cudafix.model.change import Repair
@@ -30,7 +30,7 @@ def repair_lines(repair: Repair, plan: Plan, options: Options) -> Iterator[str]:
         yield f"The repair failed: {repair.failure}."
     elif repair.applied:
         yield f"Changed {', '.join(step.name for step in repair.steps)}."
-        yield f"To take that back:  {suggested(_UNDO, Options(python=options.python))}"
+        yield from command_lines("To take that back", suggested(_UNDO, Options(python=options.python)))
     else:
         yield "No package was changed."
     yield from (f"  Left out: {reason}" for reason in repair.unmet)
@@ -38,7 +38,7 @@ def repair_lines(repair: Repair, plan: Plan, options: Options) -> Iterator[str]:
     for finding in plan.findings:
         is_for_user = not (finding.action and finding.action.changes) and has_own_fix(finding, plan)
         if finding.message in of_packages and is_for_user:
-            yield from (f"  {finding.message}", f"    {finding.pasteable_fix}")
+            yield from (f"  {finding.message}", *way_lines(finding.remedy.ways, indent="    "))
 
 
 def run_undo(options: Options, *, dry_run: bool, as_json: bool) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cudafix.cli.fix_text import block_lines
+from cudafix.cli.wrapping import whole
 from cudafix.model.fix import pasteable
 from cudafix.model.installation import Tried
 
@@ -14,7 +15,7 @@ _LONGEST_LINE = 400
 def tried_lines(tried: Tried) -> Iterator[str]:
     for adjustment in tried.adjustments:
         yield f"with {adjustment.what}"
-        yield f"  by hand: {adjustment.by_hand}"
+        yield f"  by hand: {whole(adjustment.by_hand)}"
     failure = tried.failure
     if failure is None:
         return

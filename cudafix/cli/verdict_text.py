@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from cudafix.cli.fix_text import listed, subject, way_lines
+from cudafix.cli.fix_text import listed, named, own_findings, way_lines
 from cudafix.cli.package_text import reservation
-from cudafix.model.finding import Block
+from cudafix.model.finding import Finding
 from cudafix.model.plan import Plan
-from cudafix.resolve.next_step import NextStep, errors_besides_blocks
+from cudafix.resolve.next_step import NextStep
 
 _DEEDS = {"--repair": "repair", "--pixi": "install what is missing"}
 
 
 def verdict(plan: Plan) -> str:
     """What the plan comes to, in a sentence or two that claim no more than was judged."""
-    errors = errors_besides_blocks(plan)
+    errors = [finding for finding in own_findings(plan) if finding.severity == "error"]
     if plan.blocks:
-        blocked = f"Blocked: {listed(block.consumer for block in plan.blocks)} cannot work as things are."
+        blocked = f"Blocked: {named(block.consumer for block in plan.blocks)} cannot work as things are."
         if errors:
             return f"{blocked} Also {_count_of(errors)}."
-        return f"{blocked} {subject(plan.ready)} ready." if plan.ready else blocked
+        return f"{blocked} Ready: {named(plan.ready)}." if plan.ready else blocked
     if errors:
         return f"Broken: {_count_of(errors)}."
     if doubts := list(_doubts(plan)):
-        return f"No errors for {listed(plan.consumers)}, but {listed(doubts)}."
-    return f"Sound as it stands for {listed(plan.consumers)}, judged by the files."
+        return f"No errors for {named(plan.consumers)}, but {listed(doubts)}."
+    return f"Sound as it stands for {named(plan.consumers)}, judged by the files."
 
 
-def _count_of(errors: Sequence[Block]) -> str:
-    cured = sum(error.remedy.action.kind == "script" for error in errors)
+def _count_of(errors: Sequence[Finding]) -> str:
+    cured = sum(error.is_cured_by_script for error in errors)
     count = "1 error" if len(errors) == 1 else f"{len(errors)} errors"
     if 0 < cured < len(errors):
         return f"{count}, of which the script cures {cured}"
@@ -45,15 +47,18 @@ def _doubts(plan: Plan) -> Iterator[str]:
         yield about_packages
 
 
-def next_lines(step: NextStep, plan: Plan, *, why: bool) -> Iterator[str]:
+def next_lines(step: NextStep, plan: Plan, *, why: bool, shell: str) -> Iterator[str]:
     yield ""
     has_other_ways = any(len(one.remedy.ways) > 1 or one.repairs for one in step.cures)
     if has_other_ways and not why:
         yield "For other ways, and the commands to do it by hand, add --why."
     left = (fault for fault in step.leaves if fault.remedy.action.kind != "script")
     if names := list(dict.fromkeys(fault.consumer or f"[{fault.cause}]" for fault in left)):
-        yield f"The next step does not cure {listed(names)}; see the fix above."
-    yield from way_lines(step.fix.ways[:1], _heading(step, plan))
+        yield f"The next step does not cure {named(names)}; see the fix above."
+    way = step.fix.ways[0]
+    if shell == "csh":
+        way = replace(way, command=re.sub(r'^source "\$\((.*)\)"$', r'source "`\1`"', way.command))
+    yield from way_lines([way], _heading(step, plan))
 
 
 def _heading(step: NextStep, plan: Plan) -> str:

@@ -51,7 +51,7 @@ def _wrapped(line: str, width: int) -> list[str]:
         if len(word) > room and hang + len(bare) > width:
             hang = min(hang, margin + _STEP_IN)
         # A word that fits on no line gains nothing from one of its own.
-        if len(word) <= room or (hang + len(bare) > width and len(pieces[-1]) <= width // 2):
+        if len(word) <= room or (hang + len(bare) > width and len(pieces[-1]) <= width // 4):
             pieces[-1] += word
         else:
             pieces.append(" " * hang + bare)

@@ -46,13 +46,13 @@ class NextStep:
 
 
 def next_step(host: Host, request: Request, plan: Plan) -> NextStep:
-    if faults := [*plan.blocks, *errors_besides_blocks(plan)]:
+    if faults := [*plan.blocks, *_other_errors(plan)]:
         return cure_for(faults, plan, request.flags, _needed_after_repair(host, request, plan))
     purpose, fix = _when_sound(request, plan)
     return NextStep(purpose, fix.carrying(request.flags))
 
 
-def errors_besides_blocks(plan: Plan) -> list[Block]:
+def _other_errors(plan: Plan) -> list[Block]:
     """The errors that no block's fix is for, each as a block of no consumer."""
     fixes = {block.fix for block in plan.blocks}
     errors = (one for one in plan.findings if one.severity == "error" and one.fix not in fixes)
@@ -62,10 +62,13 @@ def errors_besides_blocks(plan: Plan) -> list[Block]:
 def cure_for(faults: Sequence[Block], plan: Plan, flags: Flags, after_repair: Sequence[Fix] = ()) -> NextStep:
     """The step for these faults. `after_repair` has the installs that they will need once they are repaired."""
     by_script = [fault for fault in faults if _action(fault).kind == "script"]
-    fix, cured = _new_environment(faults, plan) or _one_apply(faults, plan, after_repair) or (None, [])
+    # Under a driver that does not work, nothing can be installed or proven.
+    is_for_admin = any(block.needs_admin for block in plan.blocks)
+    found = None if is_for_admin else _new_environment(faults, plan) or _one_apply(faults, plan, after_repair)
+    fix, cured = found or (None, [])
     if fix is None:
         # A block goes first: where its consumer was asked for, there is no script until it is gone.
-        fix = (by_script if by_script and not plan.blocks else faults)[0].remedy
+        fix = min(by_script if by_script and not plan.blocks else faults, key=lambda one: not one.needs_admin).remedy
         cured = [fault for fault in faults if fault.fix == fix.text]
     if fix.action.argv[:2] in (_APPLY, SOURCE_THE_SCRIPT.action.argv):
         cured += by_script
@@ -127,7 +130,7 @@ def _is_repaired(fault: Block, plan: Plan) -> bool:
 
 def _needed_after_repair(host: Host, request: Request, plan: Plan) -> list[Fix]:
     """The install of a toolchain that fits torch once it is repaired, if something builds and there is none."""
-    actions = [_action(fault) for fault in (*plan.blocks, *errors_besides_blocks(plan)) if _is_repaired(fault, plan)]
+    actions = [_action(fault) for fault in (*plan.blocks, *_other_errors(plan)) if _is_repaired(fault, plan)]
     is_rebuild = any(not action.changes for action in actions)
     if not (is_rebuild or (actions and "torch-ext" in plan.consumers)):
         return []

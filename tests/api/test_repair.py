@@ -127,6 +127,21 @@ def test_plan_prints_the_commands_that_a_dry_run_shows_and_they_work(lab):
     assert lab.broken() == {}
 
 
+def test_the_one_step_of_a_plan_cures_a_broken_package_and_a_missing_toolkit(with_pixi):
+    lab = Lab(with_pixi, "uv")
+    lab.torch("2.5.1", "12.4", NEW)
+    lab.extension("splat", "1.0", OLD)
+    lab.extension("splat", "2.0", NEW)
+    lab.venv.install("torch==2.5.1", "splat==1.0")
+    user = lab.cli.with_path_first(with_pixi.folder / "programs")
+    asked = ("--for", "packages,nvcc", "--driver", "535.183.01", "--gpu", "9.0")
+    step = user("plan", *asked, status=3).stdout.splitlines()[-1].split()
+    assert step == ["cudafix", "apply", "--pixi", "--repair", *asked]
+    applied = user(*step[1:], "--light", "--shell", "sh", input="y\n")
+    assert "warning" not in applied.stderr
+    user.after(applied.stdout.split()[-1])("plan", "--check", *asked)
+
+
 def test_it_asks_first(lab):
     before = lab.files()
     assert "Add --yes" in lab.cli("apply", "--repair", *TARGET, input="", status=2).stderr

@@ -26,11 +26,11 @@ NO_NINJA = host(python=python(torch(), ninja=None), present=())
 SOURCE = 'source "$(cudafix emit)"'
 
 
-def told(machine, *, why=False, **asked):
+def told(machine, *, why=False, shell="sh", **asked):
     request = Request(hosts.HOME, flags=Options(**asked).as_flags(), **asked)
     plan = resolve(machine, request)
     step = next_step(machine, request, plan)
-    return step, [fitted(line, None)[0] for line in plan_lines(plan, step, why=why)]
+    return step, [fitted(line, None)[0] for line in plan_lines(plan, step, why=why, shell=shell)]
 
 
 @pytest.mark.parametrize(
@@ -48,6 +48,7 @@ def told(machine, *, why=False, **asked):
         (host([CUDA_13], driver=driver("535.183.01", "8.0"), python=TORCH_13), {}, "Blocked", "cudafix apply --pixi"),
         (host([CUDA_12], driver=GEFORCE_ON_535, python=TORCH_13), {}, "Blocked: torch and", "cudafix apply --repair"),
         (host([CUDA_13], driver=GEFORCE_ON_535, python=TORCH_13), {}, "Blocked", "cudafix apply --pixi --repair"),
+        (host(driver=driver(state="library-mismatch"), python=CPU_TORCH), {}, "Blocked", "or reload the module"),
         # Only once torch is repaired would the toolkit be found wanting.
         (
             host([CUDA_12], python=CPU_TORCH),
@@ -73,6 +74,10 @@ def test_the_install_that_is_named_serves_all_that_is_blocked(machine):
     step, _ = told(machine)
     assert step.fix.action.argv == ("cudafix", "apply", "--pixi") and step.cures and not step.leaves
     assert {fault.consumer for fault in step.cures} <= set(recipes(machine, Request(hosts.HOME))[0].serves)
+
+
+def test_csh_is_given_its_own_way_to_source():
+    assert told(host([CUDA_13]), shell="csh")[1][-1] == '  source "`cudafix emit`"'
 
 
 def test_what_the_step_leaves_is_said_and_keeps_its_own_fix():

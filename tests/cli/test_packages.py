@@ -88,8 +88,8 @@ def test_verify_fails_and_apply_still_gives_the_script(cli, env):
         ["nvcc"],
     )
     assert "packages were not checked" in cli("verify", *flags, "--for", "nvcc").stdout.splitlines()[-1]
-    last_lines = cli("apply", "--light", *flags).stdout.splitlines()[-4:]
-    assert "To repair ops:  cudafix apply --repair" in last_lines[0]
+    last_lines = cli("apply", "--light", *flags).stdout.splitlines()[-5:]
+    assert last_lines[0] == "To repair ops:" and last_lines[1].startswith("  cudafix apply --repair")
     assert last_lines[-1].startswith("source ")
 
 

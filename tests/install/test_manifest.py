@@ -12,7 +12,7 @@ from cudafix.install.pixi.failures import UnsolvableError, failure
 from cudafix.install.pixi.manifest import compose
 from cudafix.install.pixi.reuse import serving
 from cudafix.install.pixi.workspace import Workspace
-from cudafix.install.space import check_space, looks_node_local
+from cudafix.install.space import check_space, has_scheduler, looks_node_local
 from cudafix.model.errors import CudafixError, InputError
 from cudafix.model.recipe import Recipe, Requirement
 
@@ -122,6 +122,7 @@ def test_too_little_space_is_refused_before_the_download(tmp_path, monkeypatch):
 
 
 def test_node_local_folders():
+    assert has_scheduler({"SLURM_JOB_ID": "7"}) and has_scheduler({"PBS_JOBID": "7"})
     assert looks_node_local("/tmp/env", {}) and looks_node_local("/ssd/7/env", {"SLURM_TMPDIR": "/ssd/7"})
     assert not looks_node_local("/tmpfiles/env", {}) and not looks_node_local("/scratch/me", {"SLURM_TMPDIR": ""})
 
