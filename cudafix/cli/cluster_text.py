@@ -20,7 +20,7 @@ def matrix_lines(cells: Sequence[Cell], plan: Plan) -> Iterator[str]:
         yield from ("", "No toolkit, or no compiler, is installed.")
         return
     reasons = list(dict.fromkeys(filter(None, (cell.reason for cell in cells))))
-    rows = [[*dict.fromkeys(cell.node for cell in cells), "Compiler"]]
+    rows = [[*dict.fromkeys(cell.node for cell in cells), "compiler"]]
     toolkits = []
     for (toolkit, compiler), row in groupby(cells, key=lambda cell: (cell.toolkit, cell.compiler)):
         toolkits.append(toolkit)

@@ -91,13 +91,10 @@ def _changes(plan: Plan) -> Iterator[str]:
     for name in (name for name in plan.changes if not edits[name]):
         by_value.setdefault(plan.env[name], []).append(name)
     rows = [(" ".join(names), "unset" if value is None else whole(f"= {value}")) for value, names in by_value.items()]
-    rows += (("" if at else name, edit) for name, found in edits.items() for at, edit in enumerate(found))
+    rows += ((name, edit) for name, found in edits.items() for edit in found)
     width = max((len(names) for names, _ in rows if len(names) <= _WIDEST_NAMES), default=0)
     for names, change in rows:
-        if len(names) <= width and len(f"  {names:{width}}  {change}") <= _NARROW:
-            yield f"  {names:{width}}  {change}"
-        else:
-            yield from (*([f"  {names}"] if names else []), f"    {change}")
+        yield from [f"  {names:{width}}  {change}"] if len(names) <= width else [f"  {names}", f"    {change}"]
 
 
 def _path_edits(plan: Plan, name: str) -> Iterator[str]:
