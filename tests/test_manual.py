@@ -89,6 +89,13 @@ def test_every_flag_exists_on_the_command_that_it_is_given_to(page):
             assert set(FLAG.findall(span.partition(" -- ")[0])) <= by_command.get(first, anywhere), span
 
 
+def test_every_variable_that_is_named_is_in_the_code():
+    files = (path for top in ("cudafix", "templates", "scripts", "tests") for path in (real.PROJECT / top).rglob("*.*"))
+    code = b"".join(path.read_bytes() for path in files if path.is_file() and path.suffix != ".pyc")
+    written = "".join(manual.prose(page).partition("<!--")[0] for page in PAGES)
+    assert {name for name in re.findall(r"`\$?([A-Z]+_\w+)`", written) if name.encode() not in code} == set()
+
+
 def test_every_exported_name_exists_and_is_on_the_api_page():
     assert [name for name in cudafix.__all__ if getattr(cudafix, name).__name__ != name] == []
     assert [name for name in cudafix.__all__ if f"`{name}`" not in manual.text(API)] == []
