@@ -50,7 +50,7 @@ def main() -> None:
         usual = seconds(sys.executable, "-c", USUAL, template_path("nbody"), folder)
     for name, taken in {**alone, "all together": together, "usual load_inline": usual}.items():
         print(f"{name:20}{taken:6.1f} s")
-    print(f"torch-ext / usual load_inline:  {alone['torch-ext'] / usual:.2f}  (target: at most 0.5)")
+    print(f"torch-ext / usual load_inline:  {alone['torch-ext'] / usual:.2f}  (target: at most 0.25)")
     print(f"all together / slowest alone:   {together / max(alone.values()):.2f}  (target: at most 2)")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -81,7 +82,11 @@ class Runner(Subject):
         needs = sorted((spec.memory(self.options.deep) for spec in specs), reverse=True)
         fitting = sum(sum(needs[: count + 1]) <= memory for count in range(len(needs)))
         workers = max(1, min(cpus, fitting))
-        compilers = 2 if cpus > workers and memory > 2 * sum(needs) else 1
+        # A check has at most three files to compile.
+        compilers = next((count for count in (3, 2) if cpus >= workers + count - 1 and memory > count * sum(needs)), 1)
+        if not self.coverage.not_run:
+            # Worked out while the checks build.
+            threading.Thread(target=reference.accelerations, args=[max(reference.SIZES)], daemon=True).start()
 
         def run(spec: CheckSpec) -> Check | Skipped:
             with self.options.running(spec.name):

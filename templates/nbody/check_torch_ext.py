@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from harness import Job, main
@@ -39,14 +40,26 @@ def check(job: Job) -> None:
 
     job.stage = "build"
     job.tools["nvcc path"] = os.path.join(builder.CUDA_HOME or "", "bin", "nvcc")
-    sources = [job.source(name) for name in (["heavy.cu"] if job.deep else ["binding.cpp", "nbody.cu"])]
-    meet_setup_checks(job, builder, sources)
+    names, host_flags = ["binding.cpp", "nbody.cu"], ["-O2"]
+    if job.deep:
+        names = ["heavy.cu"]
+    elif int(os.environ["MAX_JOBS"]) > len(names):
+        names, host_flags = [*names, "context.cpp"], [*host_flags, "-DNBODY_IN_HALVES"]
+    sources = [job.source(name) for name in names]
     if job.deep and not job.sizes:
         keep_one_architecture(builder)
-    module = builder.load(NAME, sources, extra_cflags=["-O2"], extra_cuda_cflags=["-O2"], verbose=True)
-    job.note_versions(module.built_with)
+    # The compilers take longest, so all else is done while they run.
+    meanwhile = ThreadPoolExecutor()
+    built = meanwhile.submit(
+        builder.load, NAME, sources, extra_cflags=host_flags, extra_cuda_cflags=["-O2"], verbose=True
+    )
+    meet_setup_checks(job, builder, sources)
+    is_ours = job.sizes and not job.settings["turns"]
+    gpu_started = meanwhile.submit(torch.empty, 1, device="cuda" if is_ours else "cpu")
+    job.note_versions(built.result().built_with)
 
     def accelerations(rows: list[list[float]]) -> Any:
+        gpu_started.result()
         bodies = torch.tensor(rows, device="cuda")
         return torch.ops.cudafix_nbody.accelerations(bodies, job.softening_squared).tolist()
 
