@@ -58,7 +58,7 @@ def way_lines(ways: Sequence[Way], heading: str = "", indent: str = "") -> Itera
         words = ": ".join(filter(None, ["" if at else heading, way.lead]))
         words = f"{words} ({way.remark})".lstrip() if way.remark else words
         if words:
-            yield f"{indent}{words}{':' if way.command else ''}"
+            yield indent + (f"{words.removesuffix('.')}:" if way.command else words)
         if way.command:
             yield f"{indent}{'  ' if words or heading else ''}{whole(way.command)}"
 

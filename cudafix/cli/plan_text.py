@@ -73,7 +73,9 @@ def _findings(plan: Plan, step: NextStep | None) -> Iterator[str]:
         if has_own_fix(finding, plan) and not (step and _is_next(finding, step)):
             fix = finding.pasteable_fix
             is_short = len(_BELOW_MESSAGE + fix) <= _NARROW
-            yield from [_BELOW_MESSAGE + whole(fix)] if is_short else way_lines(finding.remedy.ways, "", _BELOW_MESSAGE)
+            yield from (
+                [_BELOW_MESSAGE + whole(fix)] if is_short else way_lines(finding.remedy.ways, "Fix", _BELOW_MESSAGE)
+            )
 
 
 def _is_next(finding: Finding, step: NextStep) -> bool:

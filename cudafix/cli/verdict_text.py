@@ -69,4 +69,6 @@ def _heading(step: NextStep, plan: Plan) -> str:
         return "Next, name the machine that will run your code, as nvidia-smi shows it there"
     if deeds := [deed for flag, deed in _DEEDS.items() if flag in action.own_words]:
         return f"Next, {listed(deeds)}"
+    if action.kind == "flag" and not step.fix.ways[0].lead:
+        return "Next, give it a script of its own"
     return {"script": "Next, use the script in this shell", "admin": "Next, ask an admin"}.get(action.kind, "Next")

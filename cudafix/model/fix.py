@@ -87,9 +87,11 @@ class Fix:
         """The text taken apart at its commands, each of which is given in full."""
         lines = {own: full for action in (self.action, *self.alternatives) for own, full in action.spellings().items()}
         commands = "|".join(map(re.escape, sorted(lines, key=len, reverse=True))) or "(?!)"
-        # `noting` and the joints of `or_else` set their words off by four spaces.
-        way = rf"(?!$)(.*?)(?:({commands})|(?= {{4}}or\b)(?<=\S)|(?= {{4}}\()|$)(?: {{4}}\((.*?)\)(?= {{4}}|[,.] |$))?"
-        parts = [(lead.lstrip(",.; ").rstrip(": "), *rest) for lead, *rest in re.findall(way, self.text, re.DOTALL)]
+        # A way with no command ends at the four spaces of a remark or an "or", or at the sentence that has the next.
+        no_command = rf"(?<=\S)(?= {{4}}(?:or\b|\()|\. [^.]*: (?:{commands}))|$"
+        remarked = r"(?: {4}\((.*?)\)(?= {4}|[,.] |$))?"
+        found = re.findall(rf"(?!$)(.*?)(?:({commands})|{no_command}){remarked}", self.text, re.DOTALL)
+        parts = [(lead.lstrip(",.; ").rstrip(",: "), *rest) for lead, *rest in found]
         ways = [Way(lead, lines.get(command, ""), remark) for lead, command, remark in parts if lead or command]
         if self.action.kind == "flag" and ways and not ways[0].command:
             ways[0] = replace(ways[0], command=next(iter(self.action.spellings().values()), ""))

@@ -50,11 +50,11 @@ class Lab:
         }
         self.house.add("torch", version, files, requires)
 
-    def extension(self, name, version, symbol, code=""):
+    def extension(self, name, version, symbol, code="", kernel=True):
         source = "import torch\n" + LOADING.format("_C.so") + code
         files = {
             f"{name}/__init__.py": source,
-            f"{name}/_C.so": self.library("_C.so", "entry", symbol, "libc10.so", True),
+            f"{name}/_C.so": self.library("_C.so", "entry", symbol, "libc10.so", kernel),
         }
         self.house.add(name, version, files, ["torch"])
 
@@ -130,8 +130,8 @@ def test_plan_prints_the_commands_that_a_dry_run_shows_and_they_work(lab):
 def test_the_one_step_of_a_plan_cures_a_broken_package_and_a_missing_toolkit(with_pixi):
     lab = Lab(with_pixi, "uv")
     lab.torch("2.5.1", "12.4", NEW)
-    lab.extension("splat", "1.0", OLD)
-    lab.extension("splat", "2.0", NEW)
+    lab.extension("splat", "1.0", OLD, kernel=False)
+    lab.extension("splat", "2.0", NEW, kernel=False)
     lab.venv.install("torch==2.5.1", "splat==1.0")
     user = lab.cli.with_path_first(with_pixi.folder / "programs")
     asked = ("--for", "packages,nvcc", "--driver", "535.183.01", "--gpu", "9.0")

@@ -49,6 +49,12 @@ def told(machine, *, why=False, shell="sh", **asked):
         (host([CUDA_12], driver=GEFORCE_ON_535, python=TORCH_13), {}, "Blocked: torch and", "cudafix apply --repair"),
         (host([CUDA_13], driver=GEFORCE_ON_535, python=TORCH_13), {}, "Blocked", "cudafix apply --pixi --repair"),
         (host(driver=driver(state="library-mismatch"), python=CPU_TORCH), {}, "Blocked", "or reload the module"),
+        (
+            host(driver=driver("580.65.06", "9.0", "12.0"), python=python(torch())),
+            {"consumers": ("torch",)},
+            "Blocked",
+            'emit --gpu 9.0 --for torch)"',
+        ),
         # Only once torch is repaired would the toolkit be found wanting.
         (
             host([CUDA_12], python=CPU_TORCH),

@@ -51,7 +51,7 @@ def test_a_build_s_files_are_counted(output, lines):
     assert [line.strip() for line in logged(lambda activity: [_follow(activity, one) for one in output])] == lines
 
 
-@pytest.mark.parametrize("no_colour", ["", "1"])
+@pytest.mark.parametrize("no_colour", [None, "1"])
 def test_a_row_stays_below_the_lines_makes_way_for_a_question_and_is_erased(cli, no_colour):
     with Terminal(cli.with_env(NO_COLOR=no_colour), sys.executable, "-c", WORK) as terminal:
         terminal.wait_for("3 of 7 files  [red]\\x1b[2Jk.cu")
