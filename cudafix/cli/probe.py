@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from cudafix.api.plan import probe_host
+from cudafix.cli.fix_text import command_lines
 from cudafix.cli.flags import Json, takes_options
 from cudafix.cli.output import print_json, show, table, tell
 from cudafix.inputs.options import Options
@@ -39,5 +40,6 @@ def probe(
         missing = ((name, f"not probed: {why}") for name, why in published.not_probed.items())
         show(*table([*published.snapshots.items(), *missing], indent=""))
     if published.snapshots:
-        tell(f'To hand them to every user, put snapshots = "{absolute(output)}" under [slurm] in the site\'s settings.')
+        lead = "To hand them to every user, put this under [slurm] in the site's settings"
+        tell(*command_lines(lead, f'snapshots = "{absolute(output)}"'))
     return EXIT_FAILED if published.not_probed else EXIT_OK
