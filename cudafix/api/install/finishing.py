@@ -104,7 +104,7 @@ def _plan_for(gatherer: Gatherer, env: Environment) -> Planned:
 
 
 def _load_staged(gatherer: Gatherer, names: Sequence[str]) -> Results:
-    """Prove those of these staged packages that were built or have GPU code."""
+    """Prove those of these staged packages that have GPU code, or other code that was compiled here."""
     session, staging = gatherer.session, gatherer.session.staging
     if staging.packages.keys().isdisjoint(names):
         return {}
@@ -114,7 +114,8 @@ def _load_staged(gatherer: Gatherer, names: Sequence[str]) -> Results:
     for verdict in verdicts.values():
         if verdict.name not in names and (failure := unfitness(verdict.name, verdict)):
             session.reporter.warn(f"{failure.error}; after this install, see cudafix plan")
-    proving = [verdict for name, verdict in verdicts.items() if name in names and (name in built or verdict.parts)]
+    asked = (verdict for name, verdict in verdicts.items() if name in names)
+    proving = [verdict for verdict in asked if verdict.parts or (verdict.name in built and verdict.modules)]
     return _load(session, planned, staging.site, proving)
 
 
