@@ -25,7 +25,7 @@ CUDAFIX = (sys.executable, "-m", "cudafix")
 SOURCE = '#include <vector>\n#include "part{}.h"\n' + "static int sum(int a, uint32_t b) {{ return a + b; }}\n" * 150
 MORE_FILES = {
     "mass.cpp": "#include <torch/extension.h>\ntorch::Tensor mass(torch::Tensor bodies) { return bodies.sum(0); }\n",
-    "shift.cu": "#include <torch/extension.h>\n__global__ void shift(float *x) { x[threadIdx.x] += 1; }\n",
+    "shift.cpp": "#include <torch/extension.h>\ntorch::Tensor shift(torch::Tensor bodies) { return bodies + 1; }\n",
 }
 EXIT_BLOCKED = 3
 
@@ -78,7 +78,7 @@ def build(scratch: Path, source: str | None, flags: list[str]) -> None:
         write_example(project)
     # So that the first of the three does not also pay for reading torch from the disk.
     measure(sys.executable, "-c", "import torch.utils.cpp_extension")
-    install = (*CUDAFIX, "install", *flags, "--no-deps", project, "--python")
+    install = (*CUDAFIX, "install", *flags, "--no-deps", str(project), "--python")
     first, second = (measure(*install, venv_in(scratch / name)) for name in ("first", "second"))
     python = venv_in(scratch / "by-hand")
     emit = (*CUDAFIX, "emit", "--shell", "sh", *flags, "--project", str(project), "--python", python)

@@ -59,9 +59,9 @@ def read_wishlist(what: Sequence[str], files: Sequence[str], editable: Sequence[
 def parse_wanted(text: str, *, may_be_folder: bool = True) -> Wanted:
     """A folder, a wheel, an sdist, an address or a requirement, each with or without extras."""
     text = text.strip()
-    place, _, marker = text.partition("; ")
-    if marker and not os.path.exists(text):
-        return replace(parse_wanted(place, may_be_folder=may_be_folder), marker=_marker(marker))
+    place, _, condition = text.partition("; ")
+    if condition and not os.path.exists(text):
+        return replace(parse_wanted(place, may_be_folder=may_be_folder), marker=_marker(condition))
     bare = re.sub(r"\[[\w, .-]*\]$", "", text)
     extras = tuple(re.findall(r"[\w.-]+", text.removeprefix(bare)))
     if not text or text.startswith("-"):
