@@ -160,11 +160,16 @@ def is_cxx_driver(path: str) -> bool:
     return "++" in name or "cxx" in name or name.endswith("CC")
 
 
-def named_compilers(env: Mapping[str, str]) -> dict[str, str]:
-    """Each variable that names a compiler, with the name."""
+def compiler_settings(env: Mapping[str, str]) -> dict[str, str]:
+    """Each variable that is set to a compiler, with the name. `-ccbin=$CXX` leaves an empty one if CXX is unset."""
     named = {name: env.get(name) for name in (*COMPILER_VARIABLES, *WRAPPER_VARIABLES)}
     named |= {name: split_host_compiler(env.get(name, ""))[0] for name in CUDA_FLAG_VARIABLES}
-    return {name: value for name, value in named.items() if value}
+    return {name: value for name, value in named.items() if value is not None}
+
+
+def named_compilers(env: Mapping[str, str]) -> dict[str, str]:
+    """Each variable that names a compiler, with the name."""
+    return {name: value for name, value in compiler_settings(env).items() if value}
 
 
 def system_library_folders(machine: str) -> tuple[str, ...]:

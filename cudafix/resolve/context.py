@@ -161,7 +161,7 @@ class Context:
 
     def nvcc_host_compiler(self, toolkit: Toolkit) -> tuple[str, str]:
         """What a bare nvcc runs, and who says so."""
-        named = variables.named_compilers(self.env)
+        named = variables.compiler_settings(self.env)
         sources = ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"]
         if reads_nvcc_ccbin(toolkit):
             sources.append("NVCC_CCBIN")

@@ -56,6 +56,9 @@ def compiler_faults(
 ) -> Iterator[Finding]:
     """The faults of a compiler that the environment names. `named` is the value, and who gives it."""
     value, source = named
+    if not value:
+        yield fault("host-compiler-missing", f"{source} gives an empty name for the compiler, and builds run that.")
+        return
     subject = f"{source}={value}" if source in context.env else f"{value} ({source})"
     if source in variables.CUDA_FLAG_VARIABLES:
         subject = f"{value} (-ccbin in {source})"

@@ -7,6 +7,7 @@ import pytest
 from cudafix.model.driver import Gpu
 from cudafix.model.project import Adjustments
 
+from support.emitted import sourced_host
 from support.hosts import driver, gcc, host, ids, plan, python, toolkit, torch, using
 
 OWN, OTHER = toolkit("12.4"), toolkit("13.0")
@@ -147,3 +148,10 @@ def test_a_compiler_whose_path_has_a_space_stays_one_word_in_its_wrapper():
 @pytest.mark.parametrize(("value", "stays"), [("ccache nvcc", True), ("/gone/nvcc", False), ("", False)])
 def test_pytorch_nvcc_stays_only_if_it_leads_to_the_picked_toolkit(value, stays):
     assert ("PYTORCH_NVCC" not in plan(changed(PYTORCH_NVCC=value)).changes) == stays
+
+
+@pytest.mark.parametrize("env", [{"NVCC_CCBIN": ""}, {"NVCC_APPEND_FLAGS": "-O3 -ccbin="}, {"CUDAFLAGS": "-ccbin="}])
+def test_an_empty_host_compiler_is_an_error_that_the_script_cures(env):
+    machine = host([OTHER], env=using(OTHER) | env)
+    assert ids(plan(machine)) == {"host-compiler-missing"}
+    assert ids(plan(sourced_host(machine, plan(machine)))) == set()

@@ -60,8 +60,8 @@ class NvccConsumer(Consumer):
     def _cmake_faults(self, context: Context, toolkit: Toolkit) -> Iterator[Finding]:
         if value := context.env.get("CUDAHOSTCXX"):
             yield from in_use.compiler_faults(context, [self], toolkit, (value, "CUDAHOSTCXX"))
-        named = variables.named_compilers(context.env)
-        for name in filter(named.get, variables.BUILD_FLAG_VARIABLES):
+        named = variables.compiler_settings(context.env)
+        for name in filter(named.__contains__, variables.BUILD_FLAG_VARIABLES):
             yield from in_use.compiler_faults(context, [self], toolkit, (named[name], name))
         for name in filter(context.env.get, ("CC", "CXX")):
             # nvcc does not read these, but many builds hand them to it.

@@ -100,18 +100,15 @@ def _layout_faults(
 
 def _compiler_faults(context: Context, consumer: Consumer, toolkit: Toolkit | None) -> Iterator[Finding]:
     cc, cxx = context.env.get("CC"), context.env.get("CXX")
-    for name in ("CC", "CXX"):
-        if context.env.get(name) == "":
-            yield fault("host-compiler-missing", f"{name} is set to nothing, and torch takes that for the compiler.")
     if cc and context.which(cc) is None and context.compiler_path(cc):
         yield fault("host-compiler-missing", f"CC={cc} is not one program, and torch hands it to nvcc as one.")
     nvccs_own = context.nvcc_host_compiler(toolkit) if toolkit else None
-    if for_nvcc := (cc, "CC") if cc else nvccs_own:
+    if for_nvcc := (cc, "CC") if cc is not None else nvccs_own:
         yield from in_use.compiler_faults(context, [consumer], toolkit, for_nvcc)
         if doubt := consumer.reservation(context, toolkit, context.compiler_named(for_nvcc[0])):
             yield fault(doubt.cause, f"{doubt.reason}.", "warning")
     # CXX never meets nvcc, so only torch's own rules apply to it.
-    named = (cxx, "CXX") if cxx else ("c++", "torch's default")
+    named = (cxx, "CXX") if cxx is not None else ("c++", "torch's default")
     compiler = context.compiler_named(named[0])
     if compiler is None:
         yield from in_use.compiler_faults(context, [consumer], None, named)

@@ -157,7 +157,7 @@ def _replace_ccbin(context: Context, toolkit: Toolkit, cxx: str, draft: Draft) -
     if not reads_nvcc_ccbin(toolkit):
         why, flag = f"nvcc {short(toolkit.version)} does not read NVCC_CCBIN, and {why}", f"-ccbin={cxx}"
     draft.settings += (HostCompilerFlag("NVCC_PREPEND_FLAGS", why, flag), HostCompilerFlag("NVCC_APPEND_FLAGS", why))
-    named = variables.named_compilers(context.env)
+    named = variables.compiler_settings(context.env)
     draft.settings += (HostCompilerFlag(name, why) for name in variables.BUILD_FLAG_VARIABLES if name in named)
 
 
