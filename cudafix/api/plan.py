@@ -7,12 +7,14 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from cudafix.api.request import probe_here, read_request, torch_modules, with_slurm_nodes
+from cudafix.api.probe import probe_here, torch_modules
+from cudafix.api.request import read_request
 from cudafix.inputs.options import Options
 from cudafix.model.cause import Cure
 from cudafix.model.host import Host
 from cudafix.model.plan import Plan
 from cudafix.model.record import record
+from cudafix.model.reporter import Reporter
 from cudafix.model.request import Request
 from cudafix.resolve import resolve
 from cudafix.resolve.matrix import Cell, cells_of
@@ -41,7 +43,9 @@ def plan_in_full(
     if host is None:
         host = probe_here(options, request, env)
     if request.slurm:
-        request = with_slurm_nodes(options, request, host, env, offline=replayed)
+        from cudafix.api.cluster.snapshots import with_nodes
+
+        request = with_nodes(request, host, env, Reporter(options.progress), refresh=options.refresh, offline=replayed)
     if not replayed:
         request = recall(_with_remembered_cure(request, host), host)
     plan = resolve(host, request)

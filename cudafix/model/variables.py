@@ -115,6 +115,12 @@ def absolute_entries(env: Mapping[str, str], name: str) -> list[str]:
     return [os.path.normpath(entry) for entry in path_entries(env, name) if os.path.isabs(entry)]
 
 
+def gained_entries(name: str, before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """The absolute entries that a search path has in one environment and lacked in an earlier one."""
+    earlier = absolute_entries(before, name)
+    return [entry for entry in absolute_entries(after, name) if entry not in earlier]
+
+
 def folder_flags(flags: str) -> list[FolderFlag]:
     """Each flag among a compiler's that names folders of headers or libraries."""
     return [

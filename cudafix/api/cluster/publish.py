@@ -10,7 +10,8 @@ from dataclasses import replace
 from cudafix.api.cluster.access import Cluster
 from cudafix.api.cluster.snapshots import probe_kinds
 from cudafix.api.plan import or_ours
-from cudafix.api.request import probe_here, read_request
+from cudafix.api.probe import probe_here
+from cudafix.api.request import read_request
 from cudafix.inputs.options import Options
 from cudafix.inputs.values import absolute
 from cudafix.model.errors import CudafixError, InputError

@@ -77,7 +77,7 @@ def probe_modules(
         walk.failures,
         _libraries(loads, walk.base, toolkits, machine),
     )
-    added = (folder for load in loads for folder in _added(load, walk.base, "PATH"))
+    added = (folder for load in loads for folder in variables.gained_entries("PATH", walk.base, load.env))
     keep_finds(home, key, finds, stamps_of([*places, *added, *_files_of(finds)]) | walk.stamps)
     return finds
 
@@ -89,14 +89,10 @@ def _torch_of(loaded: Loaded) -> TorchModule | None:
     return None
 
 
-def _added(loaded: Loaded, base: Mapping[str, str], name: str) -> list[str]:
-    before = variables.absolute_entries(base, name)
-    return [entry for entry in variables.absolute_entries(loaded.env, name) if entry not in before]
-
-
 def _given(loaded: Loaded, base: Mapping[str, str]) -> dict[str, str]:
+    """The variables that a load changed, with only its own entries of PATH."""
     changed = {name: value for name, value in loaded.env.items() if base.get(name) != value}
-    return changed | {"PATH": ":".join(_added(loaded, base, "PATH"))}
+    return changed | {"PATH": ":".join(variables.gained_entries("PATH", base, loaded.env))}
 
 
 def _toolkits(
@@ -127,7 +123,7 @@ def _compilers(loads: Sequence[Loaded], base: Mapping[str, str], machine: str) -
     # GCCcore and GCC give one compiler, but only GCC brings its binutils.
     givers: dict[str, Loaded] = {}
     for loaded in sorted(loads, key=lambda load: not _binutils(load, base)):
-        for folder in _added(loaded, base, "PATH"):
+        for folder in variables.gained_entries("PATH", base, loaded.env):
             givers.setdefault(folder, loaded)
 
     def in_folder(folder: str) -> list[Compiler]:
@@ -143,15 +139,16 @@ def _compilers(loads: Sequence[Loaded], base: Mapping[str, str], machine: str) -
 
 
 def _binutils(loaded: Loaded, base: Mapping[str, str]) -> tuple[str, ...]:
-    folders = _added(loaded, base, "PATH")
+    folders = variables.gained_entries("PATH", base, loaded.env)
     found = (next(filter(is_program, (f"{folder}/{name}" for folder in folders)), None) for name in _BINUTILS)
     return tuple(filter(None, found))
 
 
 def _with_needs(compiler: Compiler, loaded: Loaded, base: Mapping[str, str]) -> Compiler:
+    """The compiler with its modules, and the programs and libraries that it takes from them."""
     programs = _binutils(loaded, base)
     libraries: tuple[str, ...] = ()
-    if folders := _added(loaded, base, "LD_LIBRARY_PATH"):
+    if folders := variables.gained_entries("LD_LIBRARY_PATH", base, loaded.env):
         env = {**base, "LD_LIBRARY_PATH": ":".join(folders)}
         inner = child.run([compiler.path, "-print-prog-name=cc1plus"], env).stdout.strip()
         libraries = _unfound_without(folders, [compiler.path, *filter(os.path.isabs, [inner]), *programs], base)
@@ -175,6 +172,7 @@ def _resolved(listing: str) -> dict[str, str]:
 
 
 def _files_of(finds: ModuleFinds) -> Iterator[str]:
+    """The files and folders whose change would make these finds stale."""
     for toolkit in finds.toolkits:
         yield from (toolkit.root, toolkit.nvcc, *(listing.path for listing in (*toolkit.includes, *toolkit.libraries)))
         yield from filter(None, (toolkit.libdevice, toolkit.programs.get("ptxas"), toolkit.programs.get("cicc")))

@@ -22,12 +22,14 @@ def gateways_in(folder: str) -> list[str]:
 
 
 def _modulefiles(folder: str) -> Iterator[str]:
-    for name in _shown(folder):
+    for name in filter(is_listed, names_in(folder)):
         if os.path.isdir(f"{folder}/{name}"):
-            yield from (f"{name}/{version}" for version in _shown(f"{folder}/{name}") if version != "default")
+            versions = filter(is_listed, names_in(f"{folder}/{name}"))
+            yield from (f"{name}/{version}" for version in versions if version != "default")
         else:
             yield name
 
 
-def _shown(folder: str) -> list[str]:
-    return [name for name in names_in(folder) if not name.startswith((".", "-")) and not name.endswith("~")]
+def is_listed(name: str) -> bool:
+    """Whether an entry of a folder of modulefiles counts: it is neither hidden nor a backup."""
+    return not name.startswith((".", "-")) and not name.endswith("~")

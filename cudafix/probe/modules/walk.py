@@ -12,7 +12,7 @@ from cudafix.data.libraries import LIBRARIES
 from cudafix.model import variables
 from cudafix.model.environment import path_entries
 from cudafix.model.record import record
-from cudafix.probe.modules.gateways import gateways_in
+from cudafix.probe.modules.gateways import gateways_in, is_listed
 from cudafix.probe.modules.tool import ModuleTool
 from cudafix.system import child
 from cudafix.system.files import names_in
@@ -95,6 +95,7 @@ class Walk:
             frontier += self._load(again)[0]
 
     def _claim(self, parent: Loaded) -> list[str]:
+        """The folders of a load's MODULEPATH that no other load has explored. They now count as explored."""
         folders = [
             folder for folder in variables.absolute_entries(parent.env, "MODULEPATH") if folder not in self._seen
         ]
@@ -117,6 +118,7 @@ class Walk:
         return loaded, refused
 
     def _available(self, parent: Loaded, folders: Sequence[str]) -> list[str]:
+        """The modules to try in these folders, of those that the site shows."""
         found = {folder: self._nominees(folder) for folder in folders}
         # Only at the top and behind other gateways: below a compiler they are MPIs, of which there are many.
         if self._gateways.issuperset(parent.chain):
@@ -170,10 +172,10 @@ class Walk:
         self.stamps.update(stamps_of([path]))
         names = names_in(path)
         self.stamps.update(stamps_of(f"{path}/{name}" for name in _RULE_FILES if name in names))
-        shown = (name for name in names if not name.startswith((".", "-")) and not name.endswith("~"))
-        return [os.path.join(below, name) for name in shown if name != "default"]
+        return [os.path.join(below, name) for name in filter(is_listed, names) if name != "default"]
 
 
 def _named_in(error: str, loaded: Sequence[Loaded]) -> list[Loaded]:
+    """The modules, of those that loaded, that an error names as a prerequisite."""
     words = set(re.findall(r"[\w./+-]*\w", error.partition("loaded")[2]))
     return [module for module in reversed(loaded) if words & {module.chain[-1], os.path.dirname(module.chain[-1])}]

@@ -12,7 +12,7 @@ from cudafix.model.errors import CudafixError
 from cudafix.model.libraries import DRIVER_LIBRARY, Loader
 from cudafix.model.python import ModuleNeeds, Python
 from cudafix.model.record import record
-from cudafix.model.variables import PYTHON_PATH_VARIABLES, absolute_entries
+from cudafix.model.variables import PYTHON_PATH_VARIABLES, absolute_entries, gained_entries
 from cudafix.model.versions import version
 from cudafix.probe.libraries import library_version
 from cudafix.probe.load_order import linking_of
@@ -41,7 +41,7 @@ def recalled_needs(executable: str | None, env: Mapping[str, str], home: str) ->
     names = map(os.path.basename, needs.to_start)
     cannot_start = not all(any(os.path.exists(f"{folder}/{name}") for folder in folders) for name in names)
     carried = {path for name in PYTHON_PATH_VARIABLES for path in needs.paths.get(name, ())}
-    by_script = {path for name in PYTHON_PATH_VARIABLES for path in _gained(name, base, env)}
+    by_script = {path for name in PYTHON_PATH_VARIABLES for path in gained_entries(name, base, env)}
     return needs if cannot_start or carried & by_script else None
 
 
@@ -69,14 +69,14 @@ def read_needs(python: Python, loader: Loader, env: Mapping[str, str], home: str
 def _needs(python: Python, loader: Loader, bare: Mapping[str, str], env: Mapping[str, str]) -> ModuleNeeds:
     paths = {}
     for name in PYTHON_PATH_VARIABLES:
-        if given := _gained(name, bare, env):
+        if given := gained_entries(name, bare, env):
             # The user's entries ahead of the modules' come along, or the script would turn their order round.
             entries = absolute_entries(env, name)
             paths[name] = tuple(entries[: entries.index(given[-1]) + 1])
     home = env.get("PYTHONHOME") if env.get("PYTHONHOME") != bare.get("PYTHONHOME") else None
     to_start: list[str] = []
     libraries: list[str] = []
-    if folders := _gained(_LIBRARY_PATH, bare, env):
+    if folders := gained_entries(_LIBRARY_PATH, bare, env):
         to_start = _needed_from(folders, [os.path.realpath(python.executable)], ())
         objects = list(_shared_objects(python.sites))
         wanted = _needed_from(folders, objects, map(os.path.basename, objects))
@@ -86,14 +86,9 @@ def _needs(python: Python, loader: Loader, bare: Mapping[str, str], env: Mapping
         libraries = [*to_start, *(path for path in wanted if not _system_serves(loader, path))]
     folder = os.path.dirname(python.executable)
     rests_on_modules = libraries or paths or home
-    if folder in _gained("PATH", bare, env) or (rests_on_modules and python.found_by == "VIRTUAL_ENV"):
+    if folder in gained_entries("PATH", bare, env) or (rests_on_modules and python.found_by == "VIRTUAL_ENV"):
         paths["PATH"] = (folder,)
     return ModuleNeeds(tuple(dict.fromkeys(libraries)), tuple(to_start), paths, home)
-
-
-def _gained(name: str, before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    earlier = absolute_entries(before, name)
-    return [entry for entry in absolute_entries(after, name) if entry not in earlier]
 
 
 def _shared_objects(sites: Sequence[str]) -> Iterator[str]:

@@ -45,7 +45,7 @@ def remedy(context: Context, python: Python, package: Distribution, verdict: Pac
     return _another_build(context, python, package)
 
 
-def rebuild_fix(context: Context, package: Distribution) -> Fix:
+def rebuild_fix(package: Distribution) -> Fix:
     """The fix for a package that must be compiled anew for this torch and target."""
     source = package.source if _is_from_source(package) else None
     what = ["--editable"] if package.editable else []
@@ -76,7 +76,7 @@ def _whole_again(context: Context, python: Python, package: Distribution, faults
     if strangers := [rival.name for rival in rivals if not _are_builds_of_one(package, rival, faults)]:
         return Fix.by_user(f"uninstall {package.name} or {strangers[0]}, then reinstall the other: they share files")
     if _is_from_source(package) and not rivals:
-        return rebuild_fix(context, package)
+        return rebuild_fix(package)
     change = _restoring(context, package)
     lacking = [fault for fault in faults if fault.cause == "cuda-library-not-found"]
     # What else a damaged package seems to lack may be the doing of the damage, so only libraries are added.
@@ -162,7 +162,7 @@ def _library_change(context: Context, name: str, soname: str, fault: Fault) -> C
 
 def _another_build(context: Context, python: Python, package: Distribution) -> Fix:
     """The fix that installs a release that fits: the table's, else one found by its files; or else a rebuild."""
-    torch, rebuild = context.torch, rebuild_fix(context, package)
+    torch, rebuild = context.torch, rebuild_fix(package)
     matching = companion_changes(python, torch, package.name) if torch else []
     if _is_from_source(package) and not matching:
         return rebuild

@@ -30,7 +30,7 @@ def names_toolkit(context: Context, name: str, toolkit: Toolkit) -> bool:
     return toolkit.root in below
 
 
-def _names_compiler(context: Context, name: str, compiler: Compiler) -> bool:
+def _names_compiler(name: str, compiler: Compiler) -> bool:
     if _is_version(name):
         return compiler.family == "gcc" and matches(compiler.version, name)
     return any(_is_within(path, name) for path in (compiler.cc, compiler.cxx, *compiler.aliases) if path)
@@ -58,7 +58,7 @@ def toolkit_eligibility(context: Context, toolkit: Toolkit) -> Objection | None:
 def compiler_eligibility(context: Context, compiler: Compiler) -> Objection | None:
     """What the request has against a compiler: a pin, a node that lacks it, or a past failure."""
     request = context.request
-    if request.gcc and not _names_compiler(context, request.gcc, compiler):
+    if request.gcc and not _names_compiler(request.gcc, compiler):
         return Objection("pin", "pin-not-found", f"is not the pinned --gcc {request.gcc}")
     if compiler.family == "clang" and not request.gcc and compiler.path not in context.compilers_in_use:
         return Objection("compiler-pair", "host-compiler-missing", "is used only if CC or --gcc names it")

@@ -76,6 +76,22 @@ def _driver(compiler: Compiler, *, is_cxx: bool) -> str:
     return wrapper.beneath if wrapper and wrapper.steered_by in variables.WRAPPER_VARIABLES else path
 
 
+def _bare_driver(compiler: Compiler, *, is_cxx: bool) -> str:
+    """The program to point a wrapper at. It must not itself be one that can be steered, or the two could loop."""
+    path = _driver(compiler, is_cxx=is_cxx)
+    wrapper = compiler.wrappers.get(path)
+    return wrapper.beneath if wrapper and wrapper.steered_by else path
+
+
+def _without_secrets(name: str, flags: list[str], draft: Draft) -> list[str]:
+    """A compiler's flags less those whose value the probe masked, with a warning for each."""
+    secrets = [flag for flag in flags if flag.endswith(f"={variables.MASKED}")]
+    for secret in secrets:
+        message = f"{name} loses {secret}, as cudafix writes no value that may be a secret into a script."
+        draft.warn(message, "Put that flag in CFLAGS or CXXFLAGS, which the script keeps.")
+    return [flag for flag in flags if flag not in secrets]
+
+
 def _command(context: Context, selection: Selection, picked: Compiler, name: str, value: str, draft: Draft) -> _Command:
     """What one variable is to run: as much of its present value as can stay around the picked compiler."""
     plain = _driver(picked, is_cxx=name != "CC")
@@ -83,10 +99,7 @@ def _command(context: Context, selection: Selection, picked: Compiler, name: str
     if path is None:
         return _Command((plain,))
     launchers, flags = context.words_around_compiler(value)
-    for secret in [flag for flag in flags if flag.endswith(f"={variables.MASKED}")]:
-        flags.remove(secret)
-        message = f"{name} loses {secret}, as cudafix writes no value that may be a secret into a script."
-        draft.warn(message, "Put that flag in CFLAGS or CXXFLAGS, which the script keeps.")
+    flags = _without_secrets(name, flags, draft)
     kept, wrapper = _Command((*launchers, path, *flags)), context.wrapper_at(path)
     if found is None:
         if not _must_fit(context, selection, name, None):
@@ -105,14 +118,12 @@ def _command(context: Context, selection: Selection, picked: Compiler, name: str
         return _Command((*launchers, *own_launcher, plain, *flags))
     if is_picked and wrapper.steered_by not in set(variables.WRAPPER_VARIABLES) & set(context.env):
         return kept
-    target = _driver(picked, is_cxx=variables.is_cxx_driver(path))
-    if (inner := picked.wrappers.get(target)) and inner.steered_by:
-        target = inner.beneath
-    if wrapper.steered_by == "PATH":
+    if wrapper.steered_by:
+        target = _bare_driver(picked, is_cxx=variables.is_cxx_driver(path))
+        if wrapper.steered_by != "PATH":
+            return replace(kept, steering=(wrapper.steered_by, target))
         folder = generated_folder(context, "compiler", {os.path.basename(wrapper.beneath): target})
         return replace(kept, first_on_path=draft.add(folder))
-    if wrapper.steered_by:
-        return replace(kept, steering=(wrapper.steered_by, target))
     if not _must_fit(context, selection, name, found):
         return kept
     _warn_of_replacement(name, value, f"runs {found.label} and cannot be pointed at another", picked, draft)
