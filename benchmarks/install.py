@@ -91,7 +91,8 @@ def build(scratch: Path, source: str | None, flags: list[str]) -> None:
 
 def read(scratch: Path, flags: list[str]) -> None:
     def best(*more: str | Path) -> Cost:
-        return min(measure(*CUDAFIX, "plan", *flags, *more, statuses=(0, EXIT_BLOCKED)) for _ in range(3))
+        runs = [measure(*CUDAFIX, "plan", *flags, *more, statuses=(0, EXIT_BLOCKED)) for _ in range(3)]
+        return Cost(*map(min, zip(*runs, strict=True)))
 
     without = best()
     for count in (2_000, 20_000):

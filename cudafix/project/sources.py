@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from cudafix.data.builds import build_fact, lost_includes
-from cudafix.data.libraries import library_of_header
+from cudafix.data.libraries import CudaLibrary, library_of_header
 from cudafix.model.libraries import Need
-from cudafix.model.project import LostInclude, Unincluded
+from cudafix.model.project import Unincluded
 from cudafix.model.record import record
 from cudafix.project.branches import unconditional
 from cudafix.system.files import read_or_empty
@@ -34,43 +33,49 @@ class Sources:
 
 
 def read_sources(root: str, paths: Sequence[str]) -> Sources:
-    """What these files ask of the toolchain. Each is read once."""
-    own = set(map(os.path.basename, paths))
+    """What these files ask of the toolchain."""
     includers: dict[str, list[str]] = defaultdict(list)
-    users: dict[LostInclude, list[str]] = defaultdict(list)
-    needs: dict[str, Need] = {}
+    # One search for a hint spares most files a search for each name.
+    hinting: dict[str, list[str]] = {hint: [] for hint in lost_includes()}
     for path in paths:
-        text = read_or_empty(os.path.join(root, path), _START_OF_FILE)
-        headers = set(_INCLUDE.findall(text))
-        for header in headers:
-            includers[sys.intern(header)].append(path)
-        for lost in _rows_for(text):
-            if lost.header not in headers and any(name in text for name in lost.names):
-                users[lost].append(path)
-        if any(_library_of(header, own) not in (None, *needs) for header in headers):
-            for name in filter(None, (_library_of(header, own) for header in _sure_includes(text))):
-                needs.setdefault(name, Need(name, by=path))
+        text = _text(root, path)
+        for header in _INCLUDE.findall(text):
+            includers[header].append(path)
+        for hint, found in hinting.items():
+            if hint in text:
+                found.append(path)
+    own = {path.rpartition("/")[2] for path in paths}
+    libraries = {header: library_of_header(header) for header in includers if header not in own}
     return Sources(
         has_cuda=any(path.endswith(".cu") for path in paths),
-        includes_cuda=any(header not in own and library_of_header(header) for header in includers),
+        includes_cuda=any(libraries.values()),
         includes_torch=any(header.startswith(("torch/", "ATen/")) for header in includers),
         includes_cccl=any(header.startswith(("thrust/", "cub/")) for header in includers),
-        libraries=tuple(needs.values()),
-        unincluded=tuple(_unincluded(users, includers)),
+        libraries=tuple(_needs(root, paths, libraries, includers)),
+        unincluded=tuple(_unincluded(root, hinting, includers)),
     )
 
 
-def _rows_for(text: str) -> Iterator[LostInclude]:
-    """The rows worth a search. One search for a hint spares most files a search for each name."""
-    for hint, rows in lost_includes().items():
-        if hint in text:
-            yield from rows
+def _text(root: str, path: str) -> str:
+    return read_or_empty(f"{root}/{path}", _START_OF_FILE)
 
 
-def _library_of(header: str, own: set[str]) -> str | None:
-    """The library that must be installed for this header; None for the project's own, and for what every nvcc has."""
-    library = None if header in own else library_of_header(header)
-    return library.name if library and library.role != "base" else None
+def _needs(
+    root: str, paths: Sequence[str], libraries: Mapping[str, CudaLibrary | None], includers: Mapping[str, list[str]]
+) -> Iterator[Need]:
+    """Each library that not every nvcc has, with the first file that includes it whichever options are on."""
+    wanted = {header: library.name for header, library in libraries.items() if library and library.role != "base"}
+    naming: dict[str, set[str]] = defaultdict(set)
+    for header, name in wanted.items():
+        for path in includers[header]:
+            naming[path].add(name)
+    found: set[str] = set()
+    for path in filter(naming.__contains__, paths):
+        if not naming[path] <= found:
+            for name in map(wanted.get, _sure_includes(_text(root, path))):
+                if name and name not in found:
+                    found.add(name)
+                    yield Need(name, by=path)
 
 
 def _sure_includes(text: str) -> Iterator[str]:
@@ -79,18 +84,21 @@ def _sure_includes(text: str) -> Iterator[str]:
     return (named.strip().strip('<>"') for named in unconditional(statements))
 
 
-def _unincluded(users: Mapping[LostInclude, list[str]], includers: Mapping[str, list[str]]) -> Iterator[Unincluded]:
+def _unincluded(
+    root: str, hinting: Mapping[str, list[str]], includers: Mapping[str, list[str]]
+) -> Iterator[Unincluded]:
     """Each lost header, with the first file that uses its names and reaches it through none of its includes."""
     by_name: dict[str, list[str]] = defaultdict(list)
     for header, paths in includers.items():
-        by_name[os.path.basename(header)] += paths
+        by_name[header.rpartition("/")[2]] += paths
     everything = tuple(build_fact("includes_everything"))
-    for lost, paths in users.items():
+    for lost, paths in ((lost, paths) for hint, paths in hinting.items() if paths for lost in lost_includes()[hint]):
         sources = [lost.header, *lost.also]
         if lost.is_standard:
             sources += (name for name in includers if name.startswith(everything))
         served = _with_includers([path for name in sources for path in includers.get(name, ())], by_name)
-        if path := next((path for path in paths if path not in served), None):
+        uses = re.compile("|".join(map(re.escape, lost.names))).search
+        if path := next((path for path in paths if path not in served and uses(_text(root, path))), None):
             yield Unincluded(lost, path)
 
 
