@@ -96,4 +96,4 @@ def _lines(done: Installation) -> Iterator[str]:
         yield f"The GPU code of {', '.join(loaded)} loads on the GPU; its answers were not checked."
     yield from (f"{package.name} was not loaded on a GPU: {package.note}." for package in done.packages if package.note)
     if done.script:
-        yield from ("", "It was proven under:", f"source {shlex.quote(done.script)}")
+        yield from ("", "It was checked under:", f"source {shlex.quote(done.script)}")
