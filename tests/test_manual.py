@@ -82,8 +82,7 @@ def test_every_flag_exists_on_the_command_that_it_is_given_to(page):
     anywhere = flags_of(COMMANDS).union(*by_command.values(), OTHER_TOOLS_FLAGS)
     # The table of causes, which is generated, quotes many other tools.
     written = manual.prose(page).partition("<!--")[0]
-    typed = [line for block in blocks(page, "console") for line in re.findall(r"^\$ .*?(cudafix .*)", block, re.M)]
-    for span in re.findall(r"`([^`\n]+)`", written) + typed:
+    for span in re.findall(r"`([^`\n]+)`", written):
         first = span.removeprefix("cudafix ").split(" ")[0]
         if first in by_command or first.startswith("--"):
             assert set(FLAG.findall(span.partition(" -- ")[0])) <= by_command.get(first, anywhere), span
@@ -136,6 +135,19 @@ def test_the_readme_on_a_machine_with_no_compiler_on_its_path(cli, tmp_path):
     assert "Built and loaded, but not run" in shown
     nvcc = type_in(fresh, shown.splitlines()[-1], "echo $CUDACXX")["echo $CUDACXX"]
     assert os.path.realpath(nvcc).startswith(f"{tmp_path}/.local/share/cudafix/")
+
+
+@pytest.mark.full
+def test_the_readmes_transcript_on_a_small_project_of_that_name(cli):
+    (transcript,) = blocks("README.md", "console")
+    # The first command is the one that fails without cudafix.
+    _, *typed = re.findall(r"^\$ (.*)", transcript.replace("~/.cache/cudafix-fixtures", str(real.ROOT)), re.M)
+    builder = Builder(cli)
+    write_project(cli.folder / "diff-gaussian-rasterization", "diff_gaussian_rasterization")
+    user = with_programs(builder.cli).with_path_first(builder.venv.prefix / "bin")
+    installed, _ = type_in(user.with_env(CUDAFIX_SEARCH_PATH=real.fixture("conda-12.2")), *typed).values()
+    assert "(CUDA 12.2" in installed and "was not loaded on a GPU" in installed
+    assert builder.cubins("diff_gaussian_rasterization") == ["sm_80"]
 
 
 @pytest.mark.full
