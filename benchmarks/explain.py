@@ -1,4 +1,4 @@
-"""Time and peak memory of `cudafix explain --log-only` on large logs of several shapes.
+"""CPU time and peak memory of `cudafix explain --log-only` on large logs of several shapes.
 
 python benchmarks/explain.py [MEGABYTES]
 """
@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,25 +27,28 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "64 ranks": lambda n: f"[rank{n % 64}]: {ERROR}",
     "near misses": lambda n: f"skipped: [Errno 2] No such file or directory: '/data/{n}.png'\n",
     "fallbacks": lambda n: f"INFO: could not load shard {n}, cache is not available; torch 2.{n % 9} goes on\n",
+    "tracebacks": lambda n: (
+        f'Traceback (most recent call last):\n  File "/v/site-packages/data/load.py", line {n}, in read\n'
+        f"ValueError: sample {n} has no label, skipped\n"
+    ),
     "short lines": lambda n: f"{n % 10}\n",
 }
 
 
 def measure(line: Callable[[int], str], megabytes: int, path: Path) -> tuple[float, float]:
-    """Seconds and peak MiB."""
+    """CPU seconds and peak MiB."""
     with path.open("w", newline="") as file:
         block = "".join(map(line, range(10_000)))
         for _ in range(-(-megabytes * 10**6 // len(block))):
             file.write(block)
         file.write(ERROR)
-    start = time.perf_counter()
     command = [sys.executable, "-m", "cudafix", "explain", "--log-only", "--json", str(path)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
         answer = json.load(child.stdout) if child.stdout else {}
         usage = os.wait4(child.pid, 0)[2]
     if [cause["id"] for cause in answer["causes"]] != ["stub-libcuda-loaded"]:
         raise SystemExit(f"the error at the end was missed: {answer}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:

@@ -47,8 +47,8 @@ _WARNING = re.compile(r"(?:Warning\b|\bWARN(?:ING)?\b|^\W*W(?:\d{4})? )(?!.*\b(?
 _LISTED_PACKAGE = re.compile(rb"(?m)^[ >]*(?:\[(?:pip3?|conda)\].*|[\w.-]+(?:==|[ \t]{2,})\d[\w.+]*(?:[ \t]{2,}.*)?)$")
 # What pip or uv was building, by name or by folder. pip's own folders are gone afterwards.
 _BEING_BUILT = re.compile(
-    rb"pip-install-\w+/([\w.-]+)_[0-9a-f]{32}|(?:Failed to build|building wheel for) \W?([a-zA-Z][\w.-]*)(?![\w.:-])"
-    rb"|Failed to build \W?file://([\w./+-]+)|File \"(?!\S*/pip-)([\w./+-]+)/setup\.py"
+    rb"pip-install-\w+/([\w.-]+)_[0-9a-f]{32}|(?:Failed to build|building wheel for) \W?([a-zA-Z][\w.-]*)(?![\w.:-]| @)"
+    rb"|Failed to build \W?(?:[\w.-]+ @ )?file://([\w./+-]+)|File \"(?!\S*/pip-)([\w./+-]+)/setup\.py"
 )
 _PROJECTS_ARCH_VARIABLE = re.compile(r"\b(?!TORCH_|CMAKE_)[A-Z]+_CUDA_ARCH[A-Z_]*")
 # Squeezing drops what these rest on, so they are read from the line itself.
@@ -132,8 +132,9 @@ def _hit(signature: Signature, role: Role, evidence: str, values: dict[str, str]
 
 def _around(squeezed: Squeezed, match: re.Match[bytes], reach: int) -> bytes:
     """The original text of a match, with `reach` letters and digits on either side."""
-    start, end = max(match.start() - reach, 0), min(match.end() + reach, len(squeezed.text)) - 1
-    return squeezed.original[squeezed.original_offset(start) : squeezed.original_offset(end) + 2]
+    start = squeezed.original_offset(match.start() - reach) if match.start() > reach else 0
+    end = squeezed.original_offset(min(match.end() + reach, len(squeezed.text)) - 1)
+    return squeezed.original[start : end + 2]
 
 
 def _read_shape(shape: str, line: str, squeezed: Squeezed, match: re.Match[bytes]) -> Reading | None:

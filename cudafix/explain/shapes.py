@@ -72,7 +72,7 @@ def _for_building(library: CudaLibrary | None, signature: str) -> Reading | None
 
 def loaded_file(line: str) -> Reading | None:
     names = re.findall(
-        r"(lib[\w+-]+\.so[\d.]*?)(?:\*\[0-9\])?\W*\s(?:cannot open|is not found|not found|No such file)"
+        r"(lib[\w+-]+\.so[\d.]*?)(?:\*\[0-9\])?\W*[\s:](?:cannot open|is not found|not found|No such file)"
         r"|([\w-]+)\.dll\b",
         line,
     )
@@ -224,7 +224,7 @@ def _has_gpu_code(module: str) -> bool:
 def _missing_module(name: str) -> Reading | None:
     if name == "torch._C":
         return "torch-is-damaged", {}
-    if any(map(is_compiled, name.split("."))):
+    if any(map(is_compiled, name.split("."))) or (name.startswith("_") and _has_gpu_code(name[1:])):
         return "compiled-part-missing", {}
     return None
 

@@ -54,9 +54,18 @@ def test_a_toolkit_too_old_for_the_targets_own_gpu_is_not_cured_by_forcing():
     assert (first.id, first.action.kind, first.cure) == ("toolkit-too-old-for-arch", "pixi", None)
 
 
-def test_a_library_that_is_not_installed_takes_pixi():
-    first = explain_text("fatal error: cudnn.h: No such file or directory", HOST)[0]
-    assert (first.fix, first.needs) == ("cudafix apply --pixi --lib cudnn", "install")
+@pytest.mark.parametrize(
+    ("log", "library"),
+    [
+        ("fatal error: cudnn.h: No such file or directory", "cudnn"),
+        ("fatal error: cudaProfiler.h: No such file or directory", "profiler-api"),
+        ("fatal error: cuda_profiler_api.h: No such file or directory", "profiler-api"),
+        ('Target "k" links to:\n\n    CUDA::cublas\n\n  but the target was not found.', "cublas"),
+    ],
+)
+def test_a_library_that_is_not_installed_takes_pixi(log, library):
+    first = explain_text(log, HOST)[0]
+    assert (first.fix, first.needs) == (f"cudafix apply --pixi --lib {library}", "install")
 
 
 def test_the_script_is_not_prescribed_where_it_is_in_force():
@@ -120,6 +129,7 @@ def test_what_a_user_has_sourced_is_not_prescribed_again(cli):
     ("log", "what"),
     [
         ("Getting requirements to build\nModuleNotFoundError: No module named 'torch'\nFailed to build `knn`", "knn"),
+        ("Failed to build `knn @ file:///src/knn`\nModuleNotFoundError: No module named 'torch'", "/src/knn"),
         (
             'File "/src/nn/setup.py", line 55\nOSError: Unknown compute capability. Specify the target compute '
             "capabilities in the TCNN_CUDA_ARCHITECTURES environment variable",

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.full
 NVCC = "nvcc -c k.cu"
 CMAKE = "rm -rf build && cmake -S . -B build"
 PROJECT = "cmake_minimum_required(VERSION 3.20)\nproject(k CXX)\nfind_package(CUDAToolkit REQUIRED)\n"
-TARGET = "add_library(k k.cpp)\ntarget_link_libraries(k CUDA::cufft)\n"
+TARGET = "add_library(k k.cpp)\ntarget_link_libraries(k CUDA::${LIBRARY})\n"
 CASES = {
     "old-arch": ("", f"{NVCC} -gencode=arch=compute_37,code=sm_37", "arch-dropped-by-toolkit"),
     "cstdint": ("#include <iostream>\nstd::uintptr_t p;", NVCC, "source-needs-include-for-newer-toolchain"),
@@ -19,11 +19,16 @@ CASES = {
         "source-needs-include-for-newer-toolchain",
     ),
     "standard": ("#include <utility>\nstd::strong_ordering f();", f"{NVCC} -std=c++17", "cxx-standard-too-low"),
+    "host-standard": (
+        "#if __cplusplus < 202002L\n#error C++20 or later compatible compiler is required\n#endif",
+        '"$CXX" -std=c++17 -c k.cpp',
+        "cxx-standard-too-low",
+    ),
     "cudnn": ("#include <cudnn.h>", NVCC, "cudnn-dev-files-missing"),
     "nccl": ("#include <nccl.h>", NVCC, "toolkit-headers-missing"),
     "cccl": ("#include <thrust/complex.h>", '"$CXX" -I"$CUDA_HOME/include" -c k.cpp', "cccl-headers-moved"),
     "libcuda": ("int main() {}", '"$CXX" k.cpp -lcuda', "libcuda-not-linkable"),
-    "cmake-cufft": ("", CMAKE, "toolkit-headers-missing"),
+    "cmake-cufft": ("", f"{CMAKE} -DLIBRARY=cufft", "toolkit-headers-missing"),
 }
 
 
