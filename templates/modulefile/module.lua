@@ -15,8 +15,8 @@ local function edit_flags(name, ...)
             others = others:gsub(pattern, function() return other ~= "" and " " .. other or "" end)
         else
             for _, option in ipairs({"%-ccbin", "%-%-compiler%-bindir"}) do
-                for _, value in ipairs({'"[^"]*"', "'[^']*'", "%S+"}) do
-                    others = others:gsub("%s" .. option .. "[=%s]+" .. value, "")
+                for _, value in ipairs({'[=%s]+"[^"]*"', "[=%s]+'[^']*'", "=%S*", "%s+%S+", "%f[%s]"}) do
+                    others = others:gsub("%s" .. option .. value, "")
                 end
             end
             if flag ~= "" then others = others .. flag .. " " end

@@ -37,7 +37,7 @@ proc edit_flags {name args} {
             if {$other ne ""} {set other " $other"}
             regsub -all " [regsub -all {\W} $flag {\\&}](?= )" $others [string map {\\ \\\\ & \\&} $other] others
         } else {
-            regsub -all {\s(-ccbin|--compiler-bindir)[=\s]+("[^"]*"|'[^']*'|\S+)} $others "" others
+            regsub -all {\s(-ccbin|--compiler-bindir)([=\s]+("[^"]*"|'[^']*')|=\S*|\s+\S+|(?=\s))} $others "" others
             if {$flag ne ""} {append others "$flag "}
         }
     }

@@ -57,9 +57,12 @@ def test_text_stays_text(cli, tmp_path, language, system):
         Remove("LD_LIBRARY_PATH", "/stubs", "why", "/filtered"),
         HostCompilerFlag("NVCC_APPEND_FLAGS", "why"),
         HostCompilerFlag("NVCC_PREPEND_FLAGS", "why"),
+        HostCompilerFlag("CUDAFLAGS", "why"),
     )
     path = emit_modulefile(Plan({"nvcc": "ready"}, Target(), settings=settings), str(tmp_path), language)
     user = cli.with_env(LD_LIBRARY_PATH="/keep:/stubs", NVCC_APPEND_FLAGS='--compiler-bindir="/a b/g++" -g')
+    # What is left of both spellings when the variable after them is unset.
+    user = user.with_env(CUDAFLAGS="-ccbin= -O3 -ccbin")
     loaded, unloaded = load_and_unload(user, system, path)
     names = [setting.name for setting in settings]
     assert values(loaded.env, names) == values(after_sourcing(user.env, settings), names)
