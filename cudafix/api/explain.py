@@ -73,7 +73,9 @@ def explain_in_full(
 
 def explain_planned(text: str, planned: Planned) -> list[Cause]:
     """The causes of a failure under the script of this plan."""
-    return causes_of(scan_text(text), _planned_machine(planned).under_script())
+    # That script takes the place of any that the calling shell has sourced.
+    unsourced = replace(planned, host=replace(planned.host, env=users_own(planned.host.env)))
+    return causes_of(scan_text(text), _planned_machine(unsourced).under_script())
 
 
 def _with_machine(log: LogSource, options: Options, env: dict[str, str]) -> tuple[Log, Machine]:

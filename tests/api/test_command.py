@@ -26,7 +26,8 @@ def runs(folder):
 @pytest.mark.full
 def test_what_made_it_pass_is_remembered_for_that_folder(cli, flags, tmp_path):
     write_files(tmp_path, {"k.cu": KERNEL % "1"})
-    done = cli("apply", *flags, *build("-arch=sm_37"))
+    # What the calling shell's script does is not in force under the one that the command is given.
+    done = cli.sourced(*flags, "--force-arch")("apply", *flags, *build("-arch=sm_37"))
     assert done.stderr.index("Trying again with --force-arch") < done.stderr.rindex("Running sh")
     assert "Your command passed, after 2 runs." in done.stdout and runs(tmp_path) == 2
 
