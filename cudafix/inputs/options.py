@@ -53,7 +53,7 @@ class Options:
     srun_args: Sequence[str] = _flag((), "--srun-arg", "ARG", "Pass this to srun, as in --srun-arg=--account=NAME.")
     queue_wait: int | None = _flag(None, "--queue-wait", "SECONDS", "How long a job may queue. Default: 60.")
     wake: bool = _flag(False, "--wake", None, "Let a job boot a node that is powered down.")
-    refresh: bool = _flag(False, "--refresh", None, "Read the modules and probe the nodes again.", is_carried=False)
+    refresh: bool = _flag(False, "--refresh", None, "Read everything again, nodes too; use no cache.", is_carried=False)
     submit: bool = False
     """`apply --submit`: leave the jobs in the queue, for the same call to collect later."""
     progress: Callable[[str], None] | None = field(default=None, compare=False)

@@ -40,11 +40,11 @@ def check(job: Job) -> None:
 
     job.stage = "build"
     job.tools["nvcc path"] = os.path.join(builder.CUDA_HOME or "", "bin", "nvcc")
-    names, host_flags = ["binding.cpp", "nbody.cu"], ["-O2"]
-    if job.deep:
-        names = ["heavy.cu"]
-    elif int(os.environ["MAX_JOBS"]) > len(names):
-        names, host_flags = [*names, "context.cpp"], [*host_flags, "-DNBODY_IN_HALVES"]
+    names = ["heavy.cu"] if job.deep else ["binding.cpp", "nbody.cu"]
+    host_flags = []
+    if not job.deep and int(os.environ["MAX_JOBS"]) > len(names):
+        names.append("operator.cpp")
+        host_flags.append("-DNBODY_IN_HALVES")
     sources = [job.source(name) for name in names]
     if job.deep and not job.sizes:
         keep_one_architecture(builder)
