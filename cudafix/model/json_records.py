@@ -47,9 +47,6 @@ def _wrong(where: str, expected: str, value: object) -> InputError:
 
 
 def _decode(kind: Any, value: Any, where: str) -> Any:
-    if kind is str and type(value) is str and "\0" not in value:
-        # Nearly every value is such a name.
-        return value
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (typing.Union, types.UnionType):
         return _decode_union(arguments, value, where)
@@ -69,6 +66,9 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
     if origin is tuple:
         if not isinstance(value, list):
             raise _wrong(where, "a list", value)
+        if arguments[0] is str and all(type(item) is str and "\0" not in item for item in value):
+            # Nearly every value is a name in such a list.
+            return tuple(value)
         return tuple(_decode(arguments[0], item, f"{where}[{at}]") for at, item in enumerate(value))
     if origin is dict or dataclasses.is_dataclass(kind):
         if not isinstance(value, dict):

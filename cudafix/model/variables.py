@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
+from functools import cache
 
 from cudafix.model.environment import path_entries, split_host_compiler
 from cudafix.model.record import record
@@ -133,7 +134,12 @@ def command_paths(command: str, env: Mapping[str, str]) -> list[str]:
     """Where a shell would look for a command, in order."""
     if "/" in command:
         return [os.path.normpath(command)] if os.path.isabs(command) else []
-    return [os.path.join(folder, command) for folder in absolute_entries(env, "PATH")]
+    return [folder + command for folder in _command_folders(env.get("PATH", ""))]
+
+
+@cache
+def _command_folders(path: str) -> tuple[str, ...]:
+    return tuple(os.path.join(folder, "") for folder in absolute_entries({"PATH": path}, "PATH"))
 
 
 def split_compiler(value: str) -> tuple[list[str], str, list[str]]:

@@ -57,7 +57,6 @@ def probe(
     behind = modules or ModuleFinds()
     system = probe_system(root)
     prefixes = searched_prefixes(search, kept)
-    loader = probe_loader(envs, system.machine)
 
     def software() -> dict[str, Any]:
         # The script of a whole environment puts its Python on PATH, and that is then the one to serve.
@@ -77,14 +76,17 @@ def probe(
             "toolkits": toolkits,
             "nvccs": nvccs,
             "ptxas": with_toolkits_ptxas(ptxas, toolkits),
-            "nvrtc": find_nvrtc(toolkits, served, loader),
             "libraries": _with_module_libraries(copies, behind.libraries),
         }
 
-    homes = [*prefixes, *(toolkit.root for toolkit in behind.toolkits)]
+    def driver() -> dict[str, Any]:
+        loader = probe_loader(envs, system.machine)
+        homes = [*prefixes, *(toolkit.root for toolkit in behind.toolkits)]
+        return {"loader": loader, "driver": probe_driver(env, loader, homes, system, root, known, kept)}
+
     parts: list[Callable[[], dict[str, Any]]] = [
         software,
-        lambda: {"driver": probe_driver(env, loader, homes, system, root, known, kept)},
+        driver,
         lambda: {"compilers": probe_compilers(envs, prefixes, compilers, python, system.machine, root, kept)},
     ]
     found = {name: value for part in _together(*parts) for name, value in part.items()}
@@ -93,9 +95,10 @@ def probe(
     found["compilers"] = _with_module_compilers(found["compilers"], behind.compilers)
     found["module_failures"] = behind.failures
     found["unusable"] = unusable_values(envs)
-    loader = with_torch_rpath(loader, found["python"])
+    found["nvrtc"] = find_nvrtc(found["toolkits"], found["python"], found["loader"])
+    found["loader"] = with_torch_rpath(found["loader"], found["python"])
     found["cuda_folders"] = folders = cuda_folders(envs)
-    return Host(system=system, env=recorded_variables(env, folders, variables), loader=loader, present=present, **found)
+    return Host(system=system, env=recorded_variables(env, folders, variables), present=present, **found)
 
 
 def _together(*readers: Callable[[], Any]) -> list[Any]:

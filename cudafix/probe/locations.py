@@ -51,7 +51,8 @@ def toolkit_places(
     """Every file called nvcc, dangling links too, with how it was come upon."""
     places: dict[str, str] = {}
     for path, found_by in _nominees(envs, searched, python, root, cache):
-        if path not in places and os.path.lexists(path):
+        folder, name = os.path.split(path)
+        if path not in places and (name in cache.names_in(folder) or os.path.lexists(path)):
             places[path] = found_by
     return places
 

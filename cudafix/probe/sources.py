@@ -38,16 +38,19 @@ def toolkit_sources(toolkit: Toolkit) -> Iterator[str]:
     targets = [f"{root}/targets/{name}" for name in names_in(f"{root}/targets")]
     for folder in (root, f"{root}/nvvm", f"{root}/targets", *targets):
         yield from folder_sources(folder, names_in(folder))
-    # A part that is missing may yet turn up.
-    yield from (f"{root}/nvvm/{name}" for name in ("bin", "lib64", "libdevice"))
-    yield from [f"{root}/libdevice"] if toolkit.layout == "debian" else []
-    for folder in {os.path.dirname(path) for path in toolkit.programs.values()}:
+    yield from (f"{root}/nvvm/lib64", f"{root}/libdevice" if toolkit.layout == "debian" else f"{root}/nvvm/libdevice")
+    if toolkit.missing:
+        yield f"{root}/nvvm/bin"
+    for folder in {os.path.dirname(path) for name, path in toolkit.programs.items() if name != "cicc"}:
         yield from folder_sources(folder, toolkit.programs)
     for listing in filter(None, (*toolkit.includes, *toolkit.libraries, toolkit.libnvvm)):
         yield from folder_sources(listing.path, listing.names)
     # Two levels up lie a wheel's version, in site-packages, and the HPC SDK's math libraries.
     above = os.path.dirname(os.path.dirname(root))
-    yield above if toolkit.layout == "wheel" else f"{above}/math_libs/{os.path.basename(root)}"
+    if toolkit.layout == "wheel":
+        yield above
+    elif toolkit.layout in ("standard", "nvhpc"):
+        yield f"{above}/math_libs/{os.path.basename(root)}"
 
 
 def real_sources(path: str) -> Iterator[str]:

@@ -29,6 +29,10 @@ TWO_BY_TWO = hosts.host(
 )
 
 
+def written_beside_caches(cli):
+    return [path for path in cli.folder.rglob("*") if path.name != "state" and "probes" not in path.parts]
+
+
 def test_a_bad_flag_of_the_users_is_held_against_no_set(cli):
     flags = ("--light", "--for", "nvcc", "--toolkit", real.wheel_root(), "--gpu", "9.0")
     assert cli.with_env(NVCC_APPEND_FLAGS="--bogus").json("apply", *flags, status=1)["ruled_out"] == []
@@ -69,12 +73,12 @@ def test_a_blocked_consumer_is_never_a_success(cli):
 )
 def test_wrong_usage(cli, arguments, complaint):
     stderr = cli("apply", *arguments, status=2).stderr
-    assert complaint in stderr and "hunter2" not in stderr and not os.listdir(cli.folder)
+    assert complaint in stderr and "hunter2" not in stderr and not written_beside_caches(cli)
 
 
 def test_dry_run_prints_the_manifest_and_changes_nothing(cli):
     done = cli("apply", "--pixi", "--dry-run", "--for", "nvcc", "--driver", "535.183.01", "--gpu", "8.0")
-    assert 'cuda-version = "12.2.*"' in done.stdout and not os.listdir(cli.folder)
+    assert 'cuda-version = "12.2.*"' in done.stdout and not written_beside_caches(cli)
 
 
 def test_cuda_11_is_said_to_be_absent_with_what_does_work(cli):
