@@ -54,7 +54,7 @@ def link(line: str) -> Reading | None:
     # CMake says "Could NOT find" of optional packages too, in a status line.
     found = re.search(
         r"(?:(?<!-- Could )NOT|Failed to) find (\w+)"
-        r"|([A-Za-z]+)_(?:LIBRARY|INCLUDE_DIR)\W+(?:NOTFOUND|ADVANCED|using the following)",
+        r"|([A-Za-z]+)_(?:LIBRARY|INCLUDE_DIR|INCLUDE_PATH)\W+(?:NOTFOUND|ADVANCED|using the following)",
         line,
     )
     if found is None:
@@ -78,6 +78,8 @@ def loaded_file(line: str) -> Reading | None:
     )
     for soname, dll in names:
         library = library_of_file(soname or "lib" + re.sub(r"64_.*", "", dll))
+        if soname == "libcudnn.so":
+            return "cudnn-without-a-version", {}
         # NVRTC, NVVM, cuDNN and the driver have signatures of their own.
         if library and library.ships_with != "driver" and library.name not in ("nvrtc", "nvvm", "cudnn"):
             majors = library.cuda_majors_of(soname)
@@ -102,7 +104,7 @@ def symbol(line: str) -> Reading | None:
     if found is None:
         return None
     name, is_loading = found[2] or found[4], found[1] == "symbol"
-    if found[3] and "compiler_compat" in line:
+    if "compiler_compat" in line and (found[3] or re.search(r"\.so[\d.]*: undefined reference to .*@", line)):
         return "conda-linker", {}
     if is_loading and _TORCH_NAMESPACE.match(name):
         return "torch-symbol", {}
@@ -120,6 +122,8 @@ def symbol(line: str) -> Reading | None:
         return "own-symbol", {}
     if library and library.name == "cudart" and re.search(r"_v\d$", name):
         return "parts-differ", {}
+    if is_loading and versioned and library and library.name == "cudart":
+        return "runtime-lacks-a-symbol", {}
     if not is_loading or library:
         return None
     if re.match("_Z(?:T[VIS])?N?K?St", name):
@@ -144,6 +148,8 @@ def undeclared_name(line: str) -> Reading | None:
         return "macro-never-included" if name.isupper() else "include-dropped", {"name": name, "header": include}
     if standard := key_for(name, names["standard"]):
         return "newer-standard-name", {"name": name, "std": standard}
+    if re.fullmatch(r"thrust::\w+", name):
+        return "include-dropped", {}
     if re.fullmatch(names["newer_gpu"], name):
         return "needs-newer-gpu", {}
     if re.fullmatch(names["gone_from_torch"], name):
@@ -169,7 +175,7 @@ def _name_in(line: str) -> str:
         if found := re.search(pattern, line):
             return f"{found[2]}::{found[1].rstrip(':')}"
     found = re.search(
-        rf"(?:identifier|type name)\s*{_QUOTE}([\w:]+)"
+        rf"(?:identifier|type name|incomplete type)\s*{_QUOTE}([\w:]+)"
         rf"|{_NAME}:?\s*(?:was not declared|has not been|does not name|undeclared identifier|is not a template)",
         line,
     )
@@ -235,7 +241,7 @@ def _missing_from_package(module: str, line: str) -> Reading | None:
     # A framework that is there and lacks a submodule is of another release than its user expects.
     if inner and top in names["frameworks"]:
         return "python-interface-changed", {}
-    if inner and "cuda." in module:
+    if inner and "cuda" in module.split("."):
         return "compiled-part-missing", {}
     if inner:
         return ("python-interface-changed", {}) if _has_gpu_code(top) else None

@@ -10,6 +10,7 @@ from cudafix.explain.shapes import Reading, is_compiled, key_for
 _ERROR = re.compile(
     r"\w(?:Error|Exception):|\b(?:ERROR|CRITICAL|FATAL|Exception:|CMake Error)|^\W*(?i:(?:fatal )?error[:\]]|what\(\))"
 )
+_MAIN_PART = re.compile(r"CUDA (?:extension|kernel|op\b)|\.(?:so|pyd|_C)\b")
 # The end of a subject: that of its clause, or a word that brings in another thing.
 _BREAK = r"[.,:;!](?:\s|$)|\s-\s|\b(?:because|but|so|due|if|in|at|when|while)\b"
 _SUBJECT_AFTER = re.compile(
@@ -31,8 +32,8 @@ def absent_thing(line: str) -> Reading | None:
             continue
         if _ERROR.search(line):
             return reading
-        # Healthy runs pass over optional parts all the time; one that is said to be CUDA's is worth a word.
-        if reading[0] == "compiled-part-missing" and re.search(r"CUDA (?:extension|kernel|op\b)|\.(?:so|pyd)\b", line):
+        # Healthy runs pass over optional parts all the time; a package's CUDA code is worth a word.
+        if reading[0] == "compiled-part-missing" and _MAIN_PART.search(line):
             return "compiled-part-passed-over", {}
     return None
 
