@@ -83,6 +83,8 @@ class Project:
     compiles_cuda: bool = False
     """It has CUDA sources, and its build is meant to compile them."""
     builds_with_torch: bool = False
+    hides_torch_from_nvcc: bool = False
+    """Only its host files include torch's headers."""
     is_python: bool = False
     """pip can build it."""
     build_requirements: tuple[str, ...] = ()

@@ -50,6 +50,7 @@ def read_project(root: str) -> Project:
         uses_cuda=compiles_cuda or sources.includes_cuda or bool(needs),
         compiles_cuda=compiles_cuda,
         builds_with_torch=setup.imports_torch or (sources.includes_torch and not setup.texts),
+        hides_torch_from_nvcc=sources.hides_torch_from_nvcc,
         is_python=bool(setup.texts) or metadata.is_buildable,
         build_requirements=(*metadata.build_requirements, *setup.requirements),
         backend=metadata.backend,

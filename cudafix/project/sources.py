@@ -19,6 +19,8 @@ _START_OF_FILE = 256 << 10
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*[<"]([^>"\n]+)')
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(ifdef|ifndef|if|elif|else|endif|include)\b(.*)", re.MULTILINE)
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_TORCH = ("torch/", "ATen/", "c10/", "THC/")
+_HOST_SOURCES = (".cpp", ".cc", ".cxx")
 _KINDS = {"ifdef": "if", "ifndef": "if", "endif": "end"}
 
 
@@ -27,6 +29,7 @@ class Sources:
     has_cuda: bool
     includes_cuda: bool
     includes_torch: bool
+    hides_torch_from_nvcc: bool
     includes_cccl: bool
     libraries: tuple[Need, ...]
     unincluded: tuple[Unincluded, ...]
@@ -46,10 +49,14 @@ def read_sources(root: str, paths: Sequence[str]) -> Sources:
                 found.append(path)
     own = {path.rpartition("/")[2] for path in paths}
     libraries = {header: library_of_header(header) for header in includers if header not in own}
+    with_torch = [path for header, found in includers.items() if header.startswith(_TORCH) for path in found]
+    included = {header.rpartition("/")[2] for header in includers}
+    hosts_own = (path.endswith(_HOST_SOURCES) and path.rpartition("/")[2] not in included for path in with_torch)
     return Sources(
         has_cuda=any(path.endswith(".cu") for path in paths),
         includes_cuda=any(libraries.values()),
-        includes_torch=any(header.startswith(("torch/", "ATen/")) for header in includers),
+        includes_torch=bool(with_torch),
+        hides_torch_from_nvcc=bool(with_torch) and all(hosts_own),
         includes_cccl=any(header.startswith(("thrust/", "cub/")) for header in includers),
         libraries=tuple(_needs(root, paths, libraries, includers)),
         unincluded=tuple(_unincluded(root, hinting, includers)),
@@ -72,8 +79,8 @@ def _needs(
     found: set[str] = set()
     for path in filter(naming.__contains__, paths):
         if not naming[path] <= found:
-            for name in map(wanted.get, _sure_includes(_text(root, path))):
-                if name and name not in found:
+            for name in filter(None, map(wanted.get, _sure_includes(_text(root, path)))):
+                if name not in found:
                     found.add(name)
                     yield Need(name, by=path)
 

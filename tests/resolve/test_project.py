@@ -45,6 +45,20 @@ def test_a_hard_coded_list_is_replaced_only_if_it_fails(plan, listed, cause):
     assert forces_archs(made) == bool(cause)
 
 
+@pytest.mark.parametrize(
+    ("files", "for_nvcc"),
+    [
+        ({"k.cu": ""}, None),
+        ({"k.cu": "#include <c10/cuda/CUDAGuard.h>"}, "-std=c++20"),
+        ({"k.cu": '#include "k.h"', "k.h": "#include <ATen/ATen.h>"}, "-std=c++20"),
+        ({"k.cu": '#include "bind.cpp"'}, "-std=c++20"),
+    ],
+)
+def test_nvcc_keeps_the_projects_standard_unless_it_sees_torch(plan, files, for_nvcc):
+    made = plan({"setup.py": f'{TORCH}a = ["-std=c++17"]', "bind.cpp": "#include <torch/extension.h>", **files})
+    assert (made.env["CUDAFIX_CXX_FLAGS"], made.env.get("NVCC_APPEND_FLAGS")) == ("-std=c++20", for_nvcc)
+
+
 def test_code_for_one_gpu_keeps_its_variant(plan):
     made = plan({"setup.py": f'{TORCH}a = "code=sm_50 code=sm_90a"'})
     assert [folder.marker["archs"] for folder in made.folders if folder.marker] == [["9.0a+PTX"]]

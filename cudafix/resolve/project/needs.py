@@ -69,6 +69,15 @@ def forced_standard(context: Context, toolkit: Toolkit | None) -> int | None:
     return lowest[0] if lowest and too_low(request.project, lowest[0]) else None
 
 
+def forced_device_standard(context: Context, toolkit: Toolkit) -> int | None:
+    """The standard for nvcc. Torch has no say if nvcc never sees it, as a higher one can break other headers."""
+    project = context.request.project
+    if context.request.adjustments.std or not (project and project.hides_torch_from_nvcc):
+        return forced_standard(context, toolkit)
+    lowest = lowest_standard(context, replace(project, builds_with_torch=False), toolkit)
+    return lowest[0] if lowest and too_low(project, lowest[0]) else None
+
+
 def missed_includes(project: Project, toolkit: Toolkit, compiler: Compiler) -> Iterator[Unincluded]:
     """The headers that the project takes for granted, and that this pair may no longer pull in."""
     for unincluded in project.unincluded:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from cudafix.model.environment import Assign, HostCompilerFlag
 from cudafix.model.plan import GeneratedFile
 from cudafix.model.toolchain import Compiler
 from cudafix.resolve.consumer import NOT_IN_A_FLAG
 from cudafix.resolve.context import Context
-from cudafix.resolve.project.needs import forced_includes, forced_standard
+from cudafix.resolve.project.needs import forced_device_standard, forced_includes, forced_standard
 from cudafix.resolve.project.steering import job_limits
 from cudafix.resolve.records import Selection
 from cudafix.resolve.script.draft import Draft
@@ -21,18 +23,25 @@ def adjust_builds(context: Context, selection: Selection, draft: Draft) -> None:
         draft.settings += job_limits(request.project, request.adjustments.jobs)
     if not (toolkit and compiler):
         return
-    standard, headers = forced_standard(context, toolkit), forced_includes(context, toolkit, compiler)
-    flags = [f"-std=c++{standard}"] if standard else []
-    flags += (f"-include {_guarded(context, header, draft)}" for header in headers)
+    headers = forced_includes(context, toolkit, compiler)
+    device_flags, why = _flags(context, forced_device_standard(context, toolkit), headers, draft)
+    if device_flags:
+        draft.settings.append(HostCompilerFlag("NVCC_APPEND_FLAGS", why, device_flags))
+    flags, why = _flags(context, forced_standard(context, toolkit), headers, draft)
     if flags:
-        parts = [f"C++{standard}"] if standard else []
-        parts += (f"<{header}>" for header in headers)
-        why = f"{', '.join(parts)} for host and device code, whatever a build says"
-        draft.settings.append(HostCompilerFlag("NVCC_APPEND_FLAGS", why, " ".join(flags)))
-        draft.assign(why, CUDAFIX_CXX_FLAGS=" ".join(flags))
+        draft.assign(why, CUDAFIX_CXX_FLAGS=flags)
     # With the wrapper there from the first try, flags that a retry adds change no command, so ninja keeps its objects.
     if flags or request.adjustments.for_install:
         _wrap_compilers(context, compiler, draft)
+
+
+def _flags(context: Context, standard: int | None, headers: Sequence[str], draft: Draft) -> tuple[str, str]:
+    """The flags that force this standard and these headers, and why."""
+    flags = [f"-std=c++{standard}"] if standard else []
+    flags += (f"-include {_guarded(context, header, draft)}" for header in headers)
+    parts = [f"C++{standard}"] if standard else []
+    parts += (f"<{header}>" for header in headers)
+    return " ".join(flags), f"{', '.join(parts)}, whatever a build says"
 
 
 def _guarded(context: Context, header: str, draft: Draft) -> str:
