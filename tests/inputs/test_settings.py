@@ -106,3 +106,10 @@ def test_preferences_bans_and_extra_data_reach_the_plan(cli, user_file, tmp_path
     user_file.write_text(f'[compatibility]\ngpus."Site X1" = "8.6"\nreleases = [{{{release}, max_standard = 23}}]')
     plan = cli.json("plan", "--replay", snapshot, "--gpu", "site-x1", "--driver", "905")
     assert (plan["target"]["cuda"], plan["archs"]) == ("19.0", ["8.6+PTX"])
+
+
+def test_where_a_ban_leaves_no_toolkit_the_fix_is_a_pin_that_works(cli, user_file):
+    user_file.write_text('toolkits.ban = ["11"]')
+    replay = ("plan", "--replay", real.PROJECT / "tests/cases/kaggle.json", "--for", "torch-ext")
+    pin = cli.json(*replay, status=3)["next"]["action"]["argv"][2:4]
+    assert pin == ["--toolkit", "/usr/local/cuda-11.8"] and not cli.json(*replay, *pin)["blocks"]

@@ -131,7 +131,21 @@ def _fix(context: Context, consumer: Consumer) -> Fix:
     if offered := offers(unpinned, [consumer]):
         return APPLY_PIXI.noting(f"CUDA {offered[0].cuda} and gcc {offered[0].gcc_majors[0]}")
     no_release = "no CUDA release suits all of these GPUs with this driver; plan for each with its own --gpu"
-    return _beyond_conda_forge(unpinned, consumer, drops=PINS) or Fix.by_user(no_release)
+    return (
+        _beyond_conda_forge(unpinned, consumer, drops=PINS)
+        or _despite_the_ban(unpinned, consumer)
+        or Fix.by_user(no_release)
+    )
+
+
+def _despite_the_ban(context: Context, consumer: Consumer) -> Fix | None:
+    """The pin of a toolkit that only a ban in the settings keeps from serving."""
+    settings = replace(context.request.settings, banned_toolkits=())
+    allowed = best_set(replace(context, request=replace(context.request, settings=settings)), [consumer])
+    if not (allowed and allowed.toolkit):
+        return None
+    pin = Fix.command("flag", "cudafix", "emit", "--toolkit", allowed.toolkit.root, drops=("--toolkit",))
+    return pin.noting("a pin overrides the ban")
 
 
 def _beyond_conda_forge(context: Context, consumer: Consumer, drops: tuple[str, ...]) -> Fix | None:
