@@ -25,7 +25,7 @@ Sources = Iterable[str] | None
 
 _LIMIT = 64 << 20
 # The answers that other environments and nodes left are kept too, up to this many.
-_SPARE_ANSWERS = 300
+_SPARE_ANSWERS = 1000
 
 
 class ProbeCache:

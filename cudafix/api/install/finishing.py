@@ -133,7 +133,7 @@ def _load_installed(
 def _load(session: Session, planned: Planned, site: str, verdicts: Sequence[PackageVerdict]) -> Results:
     if not verdicts:
         return {}
-    session.reporter.say(f"Proving {', '.join(verdict.name for verdict in verdicts)}")
+    session.reporter.say(f"Checking {', '.join(verdict.name for verdict in verdicts)}")
     script = write_script(planned.plan, env=session.env) if planned.plan.ready else None
     checks = {check.name: check for check in load_folder(site, verdicts, planned, script, VerifyOptions(), session.env)}
     unasked = "even its import needs the driver, and this machine has none"
