@@ -41,20 +41,23 @@ _RESPELLED = {
 }
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\([A-Z0-9])")
 _BARE_COLOUR = re.compile(rb"\[(?:\d\d?(?:;\d{1,3}){0,9}m(?![ ,]\d|s\]|\])|m\[K)(?:\[K)?")
-_CLOCK = rb"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+# These run on every line. `(a|)` is quicker than `(a)?`, and so is a branch that starts with a fixed byte or class.
+_AFTER_HOUR = rb":\d\d:\d\d(?:[.,]\d+|)(?:Z|[+-]\d\d:?\d\d|)"
+_AFTER_YEAR = rb"[-/]\d\d[-/]\d\d[T ]\d\d"
 _PREFIXES = (
-    rb"\[(?:rank ?|default)?\d+(?:,\d+)?\](?:<std\w+>)?:",  # torchrun, mpirun
-    rb"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?" + _CLOCK + rb"\]?:?",
-    rb"\[ *\d+\.\d+\]|#\d+ \d+\.\d+|\d+:(?= )",  # dmesg, docker build, srun --label
+    rb"\[(?:rank ?|default|)\d+(?:,\d+|)\](?:<std\w+>|):",  # torchrun, mpirun
+    rb"\[\d\d(?:\d\d" + _AFTER_YEAR + rb"|)" + _AFTER_HOUR + rb"\]?:?",
+    rb"\d\d(?:\d\d" + _AFTER_YEAR + rb"|)" + _AFTER_HOUR + rb"\]?:?",
+    rb"\[ *\d+\.\d+\]|#\d+ \d+\.\d+|\d\d*:(?= )",  # dmesg, docker build, srun --label
     rb"\([\w:. -]{0,40}pid=\d+[^)\n]{0,40}\)",  # Ray, vLLM
-    rb"ERROR \d\d-\d\d " + _CLOCK + rb"(?: \[?[\w./]+:\d+\])?",
-    rb"[A-Z][a-z]{2} [ \d]\d " + _CLOCK + rb" \S{1,64} \S{1,64}:",  # syslog
-    rb"[a-z][\w-]{0,40}\d(?: +\||:(?= ))",  # docker compose, pdsh
+    rb"ERROR \d\d-\d\d \d\d" + _AFTER_HOUR + rb"(?: \[?[\w./]+:\d+\]|)",
+    rb"[A-Z][a-z][a-z] [ \d]\d \d\d" + _AFTER_HOUR + rb" \S{1,64} \S{1,64}:",  # syslog
+    rb"[a-z][\w-]{1,41}(?<=\d)(?: +\||:(?= ))",  # docker compose, pdsh
     rb"E(?=   )",  # pytest
 )
-_PREFIX = re.compile(
-    rb"\n(?=...)(?:(?:[ \t>|]|\xe2\x94\x82){0,24}(?![ \t>|\xe2])(?:" + b"|".join(_PREFIXES) + rb")){1,4}"
-)
+# Indents, and the bars of quotes and of pip's boxes.
+_ONE_PREFIX = rb"[ \t>|\xe2\x94\x82]{0,32}(?![ \t>|\xe2])(?:" + b"|".join(_PREFIXES) + b")"
+_PREFIX = re.compile(rb"\n(?=...)%b(?:%b(?:%b(?:%b|)|)|)" % ((_ONE_PREFIX,) * 4))
 
 
 @record

@@ -20,7 +20,8 @@ from itertools import accumulate, product
 from math import prod
 
 _LOWER = bytes(range(256)).lower()
-_DROPPED = bytes(set(range(256)) - set((string.ascii_letters + string.digits + ".").encode()))
+_KEPT = (string.ascii_lowercase + string.digits + ".").encode()
+_DROPPED = bytes(byte for byte in range(256) if _LOWER[byte] not in _KEPT)
 _SYNTAX = re.compile(r"(\(\?<?[!=]|\)\??|[(|]|(?:\[[^\]]+\]|\\d)(?:\?|\{\d+(?:,\d+)?\})?|\{[a-z_]+\}|\*\*?)")
 _GAPS = {"*": ".{0,100}?", "**": ".{0,400}?", "(": "(?:"}
 _REACH, _PAGE = 1000, 4096
@@ -126,33 +127,40 @@ def _joined(items: Sequence[Spellings]) -> Spellings:
 
 
 class AnchorIndex:
-    """Says which of many anchors a text may hold, in about the time that twenty plain searches take.
+    """Says which of many anchors a text may hold, in about the time that fifty plain searches take.
 
     It looks up the eight bytes at every fourth position. Any eleven bytes in a row cover one of those, wherever
-    they lie, so an anchor is likely if both its first and its last eleven were seen.
+    they lie, so an anchor is likely if both its first and its last eleven were seen. A shorter anchor is listed
+    with every neighbour that it can have.
     """
 
     def __init__(self, anchors: Iterable[bytes]) -> None:
-        self._short: set[bytes] = set()
-        self._by_start: dict[int, set[bytes]] = {}
-        self._by_end: dict[int, set[bytes]] = {}
-        for anchor in anchors:
+        self._by_start: dict[int, list[bytes]] = {}
+        self._by_end: dict[int, list[bytes]] = {}
+        for anchor in set(anchors):
             spare = len(anchor) - (_GRAM + _STRIDE - 1)
-            if spare < 0:
-                self._short.add(anchor)
-                continue
             for table, first in ((self._by_start, 0), (self._by_end, spare)):
-                for at in range(first, first + _STRIDE):
-                    table.setdefault(int.from_bytes(anchor[at : at + _GRAM], sys.byteorder), set()).add(anchor)
+                for gram in _grams(anchor, first if spare >= 0 else -1):
+                    table.setdefault(gram, []).append(anchor)
         self._grams = frozenset({*self._by_start, *self._by_end})
 
     def likely_in(self, squeezed: bytes) -> set[bytes]:
         """Every anchor that the text holds, and a few that it does not."""
         seen: set[int] = set()
+        # An anchor at the very end needs neighbours too.
+        padded = memoryview(squeezed + b"." * _STRIDE)
         for shift in range(0, _GRAM, _STRIDE):
-            view = memoryview(squeezed)[shift:]
+            view = padded[shift:]
             seen |= self._grams.intersection(view[: len(view) - len(view) % _GRAM].cast("Q"))
         starts, ends = (
             {anchor for gram in seen for anchor in table.get(gram, ())} for table in (self._by_start, self._by_end)
         )
-        return self._short | (starts & ends)
+        return starts & ends
+
+
+def _grams(anchor: bytes, first: int) -> Iterator[int]:
+    """The eight bytes at four places from `first` on, in every spelling of those that lie outside the anchor."""
+    for at in range(first, first + _STRIDE):
+        before, after = max(-at, 0), max(at + _GRAM - len(anchor), 0)
+        for outside in map(bytes, product(_KEPT, repeat=before + after)):
+            yield int.from_bytes(outside[:before] + anchor[at + before : at + _GRAM] + outside[before:], sys.byteorder)
