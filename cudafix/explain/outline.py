@@ -26,11 +26,11 @@ _SPACE = rb"[\s\xc2\xa0]{1,80}"
 _REPORT_MARKS = tuple(
     re.compile(mark.replace(b" ", _SPACE))
     for mark in (
-        rb"Torch version",
+        rb"Torch (?:version|compiling|debug)",
         rb"NVIDIA(?:-SMI| .{1,40}UUID)",
         rb"compilation tools",
         rb"\[(?:pip3|conda)\]",
-        rb"torch(?: |==)\d",
+        rb"torch(?: (?:\d|Version:|version \.\.)|==\d)",
         rb"ackage(?: Version|s in environment)",
     )
 )

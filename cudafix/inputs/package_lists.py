@@ -16,6 +16,14 @@ _HEADING = re.compile(
     r"(?m)^(?:Package Version|(?:# )?Name Version Build|# packages in environment|\[(?:pip3?|conda)\] \w+[= ]+\d)"
 )
 _FEWEST_ROWS = 3
+# By collect_env, OpenMMLab, detectron2, ds_report and `pip show`.
+_TORCH_VERSION = re.compile(
+    r"(?m)^(?:PyTorch version ?:\s?|PyTorch: (?=\S+\nPyTorch compiling)|PyTorch (?=\S+ @)|torch version \.+ "
+    r"|Name: torch\nVersion: )(\d[\w.+]{0,60})"
+)
+_TORCH_CUDA = re.compile(
+    r"(?m)(?:CUDA used to build PyTorch ?:\s?|^- CUDA Runtime |^torch cuda version \.+ )(\d\d?\.\d|None|N/A|Could not)"
+)
 
 
 def listed_packages(text: str) -> dict[str, str]:
@@ -34,13 +42,13 @@ def listed_packages(text: str) -> dict[str, str]:
 
 def listed_torch(text: str, packages: dict[str, str], system: System) -> Torch | None:
     """The torch that the text names, if it also says which CUDA that was built for, or that it has none."""
-    stated = re.search(r"(?m)^PyTorch version ?:\s?(\d[\w.+]{0,60})", text)
+    stated = _TORCH_VERSION.search(text)
     builds = (stated[1] if stated else "", packages.get("torch", ""), packages.get("pytorch", ""))
     found = next(filter(None, (re.match(r"\d{1,2}\.\d{1,2}(?:\.\d{1,2})?", build) for build in builds)), None)
     if found is None:
         return None
     version, build = found[0], found.string if "+" in found.string or stated else builds[2] or found.string
-    used = re.search(r"CUDA used to build PyTorch ?:\s?(\d\d?\.\d|None|N/A|Could not)", text)
+    used = _TORCH_CUDA.search(text)
     cuda = used[1] if used and used[1][0].isdigit() else cuda_of_build(build)
     if used is None and "+" not in build:
         runtimes = (number for name, number in packages.items() if name.startswith("nvidia-cuda-runtime"))

@@ -1,6 +1,7 @@
 """The output of collect_env, nvidia-smi, nvcc --version, pip list and conda list -> a partial Host.
 
-They may stand alone, together or around an error. What none of them says stays unknown.
+They may stand alone, together or around an error. What none of them says stays unknown. The reports that OpenMMLab,
+detectron2 and DeepSpeed ask for are read too.
 """
 
 from __future__ import annotations
@@ -19,7 +20,13 @@ UNKNOWN_VERSION = "0"
 _VERSION = r"(\d{1,4}(?:\.\d{1,4}){1,3})"
 # A row of nvidia-smi's table, whose name may be cut short, and a line of collect_env or `nvidia-smi -L`.
 _GPU_ROW = r"\| ?(\d{1,2}) ([A-Za-z][\w .()-]{1,40}?) (?:On|Off|N/A|WDDM|TCC|MCDM) ?\|"
-_GPU_LINE = r"\bGPU (\d{1,2})(?:,\d{1,2})* ?: ?((?:NVIDIA|Tesla|GeForce|Quadro|TITAN|[A-Z]{1,2}\d{1,3})[\w .-]{0,40})"
+_GPU_NAME = r"(?:NVIDIA|Tesla|GeForce|Quadro|TITAN|[A-Z]{1,2}\d{1,3})[\w .-]{0,40}"
+_GPU_LINE = rf"\bGPU (\d\d?)(?:,\d\d?)*(?: ?: ?| (?=.*\(arch=))({_GPU_NAME})"
+_GCC = rf"^(?:GCC version ?: ?(?:\(.*?\) ?)?|(?:GCC: )?(?:gcc|g\+\+) \(.*?\) ){_VERSION}"
+_WINDOWS = re.compile(
+    r"(?m)(?:OS|platform) ?: ?(?:Microsoft )?Windows|platform:? win32|\bWDDM\b|\| GPU Name Driver-Model|MSC v\.\d"
+    r"|^vs2015_runtime |in environment at [A-Z]:"
+)
 
 
 def read_pasted(text: str, tables: Tables) -> Host | None:
@@ -33,7 +40,7 @@ def read_pasted(text: str, tables: Tables) -> Host | None:
     if not (driver.has_device or torch or packages or (toolkit and not only_a_build)):
         return None
     version = _first(text, rf"Python version ?: ?{_VERSION}", rf"^python {_VERSION} \w") or UNKNOWN_VERSION
-    gcc = _first(text, rf"^GCC version ?: ?(?:\(.*?\) ?)?{_VERSION}") if system.name == "Linux" else None
+    gcc = _first(text, _GCC) if system.name == "Linux" else None
     return Host(
         system,
         driver,
@@ -58,12 +65,9 @@ def _first(text: str, *patterns: str) -> str | None:
 
 def _system(text: str) -> System:
     is_wsl = "microsoft-standard" in text
-    is_windows = re.search(
-        r"(?:OS|platform) ?: ?(?:Microsoft )?Windows|\bWDDM\b|MSC v\.\d|^vs2015_runtime ", text, re.M
-    )
     return System(
         machine="aarch64" if "aarch64" in text else "x86_64",
-        name="Windows" if is_windows and not is_wsl else "Linux",
+        name="Windows" if _WINDOWS.search(text) and not is_wsl else "Linux",
         glibc=_first(text, rf"Libc version ?: ?glibc-{_VERSION}"),
         wsl=is_wsl,
     )
@@ -85,7 +89,13 @@ def _capability(name: str, tables: Tables) -> str | None:
 
 
 def _toolkit(text: str, tables: Tables) -> Toolkit | None:
-    version = _first(text, rf"compilation\stools,\srelease\s{_VERSION}", rf"CUDA runtime version ?: ?{_VERSION}")
+    labels = (
+        r"compilation\stools,\srelease\s",
+        "CUDA runtime version ?: ?",
+        "^NVCC: Build cuda_",
+        r"^nvcc version \.+ ",
+    )
+    version = _first(text, *(label + _VERSION for label in labels))
     if version is None:
         return None
     row = tables.release_of(version)

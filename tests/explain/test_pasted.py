@@ -81,6 +81,30 @@ def test_a_fault_is_found_with_no_error_and_only_from_what_is_said(text, causes)
     assert ids(f"Here is my setup:\n```\n{quoted}```\n") == causes
 
 
+@pytest.mark.parametrize(
+    "report",
+    [
+        "sys.platform: linux\nGPU 0,1: {gpu}\nNVCC: Build cuda_12.4.r12.4/compiler.1_0\nGCC: gcc (GCC) 11.4.0\n"
+        "PyTorch: 2.5.1\nPyTorch compiling details: PyTorch built with:\n  - GCC 9.3\n  - CUDA Runtime 12.4\n",
+        "PyTorch             2.5.1+cu124 @/v/site-packages/torch\nPyTorch debug build  False\n"
+        "GPU 0,1             {gpu} (arch=12.0)\n",
+        "GPU 0: {gpu} (UUID: GPU-1)\ntorch version .......... 2.5.1\ntorch cuda version ..... 12.4\n",
+        "GPU 0: {gpu} (UUID: GPU-1)\nName: torch\nVersion: 2.5.1+cu124\nSummary: Tensors\n",
+    ],
+    ids=["OpenMMLab", "detectron2", "ds_report", "pip show"],
+)
+def test_the_reports_that_projects_ask_for_are_read(report):
+    assert ids(report.format(gpu=RTX_5090))[:1] == ["torch-build-lacks-gpu-arch"]
+    assert ids(report.format(gpu="NVIDIA GeForce RTX 4090")) == []
+
+
+def test_a_torch_that_a_program_only_mentions_is_no_report():
+    log = (
+        "xFormers was built for:\n    PyTorch 2.6.0+cu124 with CUDA 1204 (you have 2.3.1+cu121)\nPyTorch: 2.3.1+cu121\n"
+    )
+    assert read_pasted(log, shipped_tables()) is None
+
+
 def test_an_error_is_ranked_by_what_is_pasted_around_it():
     assert ids(NO_KERNEL + collect_env(gpu=RTX_5090))[0] == "torch-build-lacks-gpu-arch"
     assert ids(collect_env() + NO_KERNEL)[0] == "extension-built-for-other-arch"
