@@ -55,10 +55,10 @@ _FLAGS_IN_FORCE = (
 )
 
 
-def advised(cause: Cause, hits: Sequence[Hit], machine: Machine) -> Cause:
+def advised(cause: Cause, hits: Sequence[Hit], machine: Machine, on_windows: str | None = None) -> Cause:
     """The cause, which has the table's advice, with the fix and action that are true on `machine`."""
     if machine.is_windows:
-        return _for_windows(cause)
+        return _for_windows(cause, on_windows)
     fix, cure = _fix(cause, hits, machine)
     action = fix.action.carrying(machine.flags) if machine.flags else fix.action
     needs = _NEEDS.get(action.kind, "you" if cause.needs == "script" else cause.needs)
@@ -132,9 +132,9 @@ def _by_flags(cure: Cure, machine: Machine) -> Fix | None:
     return Fix(f'source "$({shlex.join(action.argv)})", then build or run it again', action)
 
 
-def _for_windows(cause: Cause) -> Cause:
+def _for_windows(cause: Cause, exact: str | None) -> Cause:
     advice = load("explain/windows")
     # Advice on the program's own code holds on any system.
-    fix = advice["fixes"].get(cause.id) or (advice["otherwise"] if cause.is_environment else cause.fix)
+    fix = exact or advice["fixes"].get(cause.id) or (advice["otherwise"] if cause.is_environment else cause.fix)
     kind: ActionKind = "admin" if cause.needs == "admin" else "user"
     return replace(cause, fix=fix, needs="you" if cause.needs == "script" else cause.needs, action=Action(kind))

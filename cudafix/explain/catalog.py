@@ -38,7 +38,7 @@ class Signature:
     """For each cause its `base` weight, and what each clue adds."""
     role: Role
     advice: dict[str, str]
-    """A `why` or `fix` more exact than its causes' own."""
+    """A `why`, a `fix` or a fix `on_windows` more exact than its causes' own."""
     shape: str | None
     """The reader that says which signature a line with these wordings is a case of."""
 

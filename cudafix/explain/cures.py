@@ -10,7 +10,7 @@ from cudafix.model.arch import Arch
 from cudafix.model.cause import Cure
 from cudafix.model.versions import release, short
 
-_LACKS_LIBRARY = ("toolkit-headers-missing", "toolkit-incomplete", "cudnn-dev-files-missing")
+_LACKS_LIBRARY = ("toolkit-headers-missing", "toolkit-incomplete", "cudnn-dev-files-missing", "cuda-library-missing")
 _WRONG_LAYOUT = ("conda-toolkit-layout", "wheel-toolkit-layout")
 _USUAL_JOBS = 4
 

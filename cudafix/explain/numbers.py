@@ -29,12 +29,16 @@ def clues_from(tables: Tables, values: Values) -> set[str]:
         found.add(
             "same-cuda-major" if major(values["nvcc_cuda"]) == major(values["torch_cuda"]) else "other-cuda-major"
         )
+        if major(values["torch_cuda"]) > major(values["nvcc_cuda"]):
+            found.add("torch-newer-than-nvcc")
     if "cuda" in values:
         found.add("cuda-13" if major(values["cuda"]) >= 13 else "before-cuda-13")
         if "gcc" in values and (row := tables.release_of(values["cuda"])):
             found.add("gcc-over-limit" if int(values["gcc"]) > row.max_gcc else "gcc-within-limit")
     if values.get("library", "cudart") != "cudart":
         found.add("not-the-runtime")
+        if LIBRARIES[values["library"]].ships_with == "nothing":
+            found.add("released-apart")
     return found
 
 

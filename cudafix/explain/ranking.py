@@ -21,6 +21,7 @@ CAUSES_PER_ERROR = 3
 _SUPPORTED, _DOUBTED = 60, 0.6
 _SECOND_MESSAGE = 0.5
 _WORTH_NAMING = 0.22
+_UNEXPLAINED = "extension-missing-or-unloadable"
 _OF_THE_RUN = ("not-env-out-of-memory", "not-env-bad-index", "disk-full")
 
 
@@ -85,7 +86,9 @@ def _leading(hits: Sequence[Hit]) -> list[Hit]:
         if role == "warning" and failed_otherwise:
             continue
         if found := [hit for hit in hits if hit.role == role and any(weight > 0 for weight in _weights(hit).values())]:
-            return found
+            # "Could not import X" stands for whatever reason is given beside it.
+            reasons = [hit for hit in found if role not in ("symptom", "warning") or _likeliest(hit) != _UNEXPLAINED]
+            return reasons or found
     return []
 
 
@@ -107,8 +110,12 @@ def _errors(hits: Sequence[Hit]) -> list[list[Hit]]:
 
 
 def _akin(hit: Hit, other: Hit) -> bool:
+    return _weights(other).get(_likeliest(hit), -1) >= 0
+
+
+def _likeliest(hit: Hit) -> str:
     weights = _weights(hit)
-    return _weights(other).get(max(weights, key=weights.__getitem__), -1) >= 0
+    return max(weights, key=weights.__getitem__)
 
 
 def _ranked(error: Sequence[Hit], warnings: Sequence[Hit], machine: Machine) -> Iterator[tuple[str, list[Hit]]]:
@@ -141,4 +148,4 @@ def _cause(id: str, hits: Sequence[Hit], error: int, machine: Machine) -> Cause:
     # A signature's own words are about its likeliest cause.
     exact = signature.advice if id == next(iter(signature.causes)) else {}
     cause = Cause(id, hits[0].evidence, exact.get("why", row.why), exact.get("fix", row.fix), row.needs, facts, error)
-    return advised(cause, hits, machine)
+    return advised(cause, hits, machine, on_windows=exact.get("on_windows"))

@@ -10,6 +10,7 @@ from io import BufferedIOBase, BufferedReader, RawIOBase
 from itertools import chain
 from typing import Any, cast
 
+from cudafix.data import load
 from cudafix.model.errors import InputError
 from cudafix.model.record import record
 from cudafix.system.files import encoding_of
@@ -38,6 +39,12 @@ _RESPELLED = {
     b"&nbsp;": b" ",
     b"\r\n": b"\n",
     b"\r": b"\n",
+    # The system's own phrases. They are all of other scripts, so a log in English pays nothing for them.
+    **{
+        phrase.encode(): english.encode()
+        for english, phrases in load("explain/languages")["in_english"].items()
+        for phrase in phrases
+    },
 }
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\([A-Z0-9])")
 _BARE_COLOUR = re.compile(rb"\[(?:\d\d?(?:;\d{1,3}){0,9}m(?![ ,]\d|s\]|\])|m\[K)(?:\[K)?")

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from cudafix.explain.catalog import Role, Signature, anchor_index, as_read_by, clues, signature_named, signatures
+from cudafix.explain.catalog import Role, Signature, anchor_index, as_read_by, signature_named, signatures
+from cudafix.explain.clues import clues_around
 from cudafix.explain.complaints import first_complaint
 from cudafix.explain.outline import Ending, Passage, looks_like_windows
 from cudafix.explain.reading import Piece, decoded, tidy
-from cudafix.explain.shapes import Reading, failed_import, header, link, loaded_file, symbol, undeclared_name
-from cudafix.explain.statements import absent_thing
-from cudafix.explain.wording import Squeezed, Wording, squeeze
+from cudafix.explain.shapes import READERS
+from cudafix.explain.shapes.names import Reading
+from cudafix.explain.wording import Squeezed, Wording, slot_values
 from cudafix.model.record import record
 
 # A wording that has matched this often has said all it can, however many ranks repeat it.
@@ -23,15 +24,6 @@ _LATER_LIMIT = 25
 _NEARBY = 3000
 _LINE_REACH = 240
 _WRAPPED_REACH = 48
-_READERS: dict[str, Callable[[str], Reading | None]] = {
-    "header": header,
-    "link": link,
-    "load": loaded_file,
-    "symbol": symbol,
-    "name": undeclared_name,
-    "import": failed_import,
-    "statement": absent_thing,
-}
 # The other shapes rest on what else the line holds, such as the word "error".
 _READ_WHEN_WRAPPED = ("header", "link", "load", "symbol")
 _DIGITS = b"0123456789"
@@ -43,20 +35,6 @@ _SOURCE_OR_REMARK = re.compile(
 _UNKNOWN_NAME = re.compile(r"(?:cudaError|CUDA_ERROR_)\w+\W+(?:undeclared|was not declared|is undefined)")
 _QUOTED_CODE = re.compile(r"\braise \w+\(|^\W*\d+ +(?:f?[\"']|if |except |assert )|^\s*(?:if|elif|except) .*[\"'(]")
 _WARNING = re.compile(r"(?:Warning\b|\bWARN(?:ING)?\b|^\W*W(?:\d{4})? )(?!.*\b(?:[A-Z]\w+Error|error|fatal) ?:)")
-# A row of a pasted list of packages names things that had no part in the error.
-_LISTED_PACKAGE = re.compile(rb"(?m)^[ >]*(?:\[(?:pip3?|conda)\].*|[\w.-]+(?:==|[ \t]{2,})\d[\w.+]*(?:[ \t]{2,}.*)?)$")
-# What pip or uv was building, by name or by folder. pip's own folders are gone afterwards.
-_BEING_BUILT = re.compile(
-    rb"pip-install-\w+/([\w.-]+)_[0-9a-f]{32}|(?:Failed to build|building wheel for) \W?([a-zA-Z][\w.-]*)(?![\w.:-]| @)"
-    rb"|Failed to build \W?(?:[\w.-]+ @ )?file://([\w./+-]+)|File \"(?!\S*/pip-)([\w./+-]+)/setup\.py"
-)
-_PROJECTS_ARCH_VARIABLE = re.compile(r"\b(?!TORCH_|CMAKE_)[A-Z]+_CUDA_ARCH[A-Z_]*")
-# Squeezing drops what these rest on, so they are read from the line itself.
-PUNCTUATION_CLUES = {
-    "in-system-header": re.compile(r"^\S*(?:/usr/include/|/include/c\+\+/|/lib/gcc/)\S*: error"),
-    "in-library-header": re.compile(r"^\S*/(?:torch|cuda[^/\s]*|targets/[^/\s]+)/include/\S*: error"),
-    "colon-in-path": re.compile(r"(?<!\b[A-Za-z]):/(?!/)[^\s:]*bin/nvcc"),
-}
 
 
 @record
@@ -94,7 +72,7 @@ def scan(pieces: Iterable[Piece]) -> list[Hit]:
         matches = sorted(_matches(piece, squeezed, seen, in_earnest), key=lambda found: found[2].start())
         for signature, wording, match in matches:
             before, message = _line_of(squeezed, match)
-            values = _values(match)
+            values = slot_values(match)
             # A program that only warns of a failed import goes on without that module.
             if signature.shape == "import" and _WARNING.search(before):
                 continue
@@ -121,12 +99,7 @@ def complaints(passages: Iterable[Passage]) -> Iterator[Hit]:
 
 
 def _hit(signature: Signature, role: Role, evidence: str, values: dict[str, str], nearby: bytes) -> Hit:
-    found, around = _clues_in(squeeze(_LISTED_PACKAGE.sub(b"", nearby)))
-    found |= {name for name, pattern in PUNCTUATION_CLUES.items() if pattern.search(evidence)}
-    if built := _BEING_BUILT.search(nearby):
-        around["package"] = next(filter(None, built.groups())).decode()
-    if variable := _PROJECTS_ARCH_VARIABLE.search(evidence):
-        around["variable"] = variable[0]
+    found, around = clues_around(evidence, nearby)
     return Hit(signature, role, evidence, around | values, found, looks_like_windows(nearby))
 
 
@@ -139,12 +112,12 @@ def _around(squeezed: Squeezed, match: re.Match[bytes], reach: int) -> bytes:
 
 def _read_shape(shape: str, line: str, squeezed: Squeezed, match: re.Match[bytes]) -> Reading | None:
     """What the line is a case of. One that was wrapped is read again, joined to its neighbours."""
-    if reading := _READERS[shape](line):
+    if reading := READERS[shape](line):
         return reading
     lines = [tidy(part) for part in decoded(_around(squeezed, match, _WRAPPED_REACH)).split("\n")]
     if shape not in _READ_WHEN_WRAPPED or len(lines) == 1:
         return None
-    return _READERS[shape](" ".join(lines)) or _READERS[shape]("".join(lines))
+    return READERS[shape](" ".join(lines)) or READERS[shape]("".join(lines))
 
 
 def _matches(
@@ -189,7 +162,8 @@ def _keeps_to_words(squeezed: Squeezed, match: re.Match[bytes]) -> bool:
     text = squeezed.original
     if "word_end" in match.re.groupindex:
         after = squeezed.original_offset(match.start("word_end") - 1) + 1
-        if re.match(rb"[\w./]", text[after : after + 1]):
+        # The last is a Windows drive, as `C:\` is squeezed to the same as `c++`.
+        if re.match(rb"[\w./]|:[\\/]", text[after : after + 2]):
             return False
     if not match.groupdict().get("path"):
         return True
@@ -206,18 +180,3 @@ def _role(signature: Signature, before: str, message: str) -> Role | None:
     if signature.role in ("error", "fallback", "symptom") and _WARNING.search(before):
         return "warning"
     return signature.role
-
-
-def _values(match: re.Match[bytes]) -> dict[str, str]:
-    return {slot: value.decode() for slot, value in match.groupdict().items() if value and slot != "path"}
-
-
-def _clues_in(squeezed: bytes) -> tuple[frozenset[str], dict[str, str]]:
-    found: set[str] = set()
-    values: dict[str, str] = {}
-    for name, wordings in clues().items():
-        for wording in wordings:
-            if match := wording.pattern.search(squeezed):
-                found.add(name)
-                values = _values(match) | values
-    return frozenset(found), values

@@ -35,6 +35,10 @@ def squeeze(text: bytes) -> bytes:
     return text.translate(_LOWER, _DROPPED)
 
 
+def slot_values(match: re.Match[bytes]) -> dict[str, str]:
+    return {slot: value.decode() for slot, value in match.groupdict().items() if value and slot != "path"}
+
+
 class Squeezed:
     """A text with its squeezed form, and the way back from one to the other."""
 

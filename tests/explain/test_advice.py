@@ -111,8 +111,8 @@ def test_a_broken_package_is_not_blamed_for_a_full_gpu_or_for_its_own_rebuild(lo
 
 
 def test_with_no_match_the_error_and_the_next_step_are_shown(cli):
-    text = cli("explain", input="step 1\ndraw.cu:2:10: fatal error: glm/glm.hpp: No such file or directory\nbye").stdout
-    assert "log:   draw.cu:2:10: fatal error: glm/glm.hpp" in text and "cudafix verify --current" in text
+    text = cli("explain", input="step 1\ndraw.cu:2:10: fatal error: canvas.hpp: No such file or directory\nbye").stdout
+    assert "log:   draw.cu:2:10: fatal error: canvas.hpp" in text and "cudafix verify --current" in text
 
 
 def test_what_a_user_has_sourced_is_not_prescribed_again(cli):

@@ -148,6 +148,11 @@ def test_no_message_gets_a_linux_command_on_windows():
     assert {*windows["never"], *windows["fixes"]} <= {id for signature in signatures() for id in signature.causes}
 
 
+def test_a_message_with_a_windows_fix_of_its_own_gets_that():
+    log = "C:\\v\\cpp_extension.py: It seems that the VC environment is activated but DISTUTILS_USE_SDK is not set."
+    assert explain_text(log)[0].fix == "set DISTUTILS_USE_SDK=1"
+
+
 def test_a_windows_log_is_not_judged_by_this_machine(cli):
     log = 'File "C:\\Users\\u\\venv\\Lib\\cpp_extension.py"\nOSError: CUDA_HOME environment variable is not set.'
     (cli.folder / "log").write_text(log)

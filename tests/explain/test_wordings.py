@@ -11,7 +11,6 @@ from cudafix.data.causes import cause_table
 from cudafix.data.tables import shipped_tables
 from cudafix.explain.catalog import anchor_index, clues, signatures
 from cudafix.explain.numbers import clues_from
-from cudafix.explain.scanning import PUNCTUATION_CLUES
 
 from support import real
 
@@ -40,12 +39,13 @@ def test_every_clue_is_defined_and_used():
     used = {clue for signature in signatures() for weights in signature.causes.values() for clue in weights}
     only_for_numbers = {name for name in clues() if name.endswith("-version")}
     numbers = (
-        {"sm": "60", "nvcc_cuda": "12.1", "torch_cuda": "12.4", "library": "cublas"},
+        {"sm": "60", "nvcc_cuda": "12.1", "torch_cuda": "12.4", "library": "nccl"},
         {"cuda": "12.1", "gcc": "14", "nvcc_cuda": "12.1", "torch_cuda": "11.8"},
-        {"cuda": "13.0", "gcc": "14"},
+        {"cuda": "13.0", "gcc": "14", "nvcc_cuda": "11.8", "torch_cuda": "12.1"},
     )
     of_numbers = {clue for values in numbers for clue in clues_from(shipped_tables(), values)}
-    assert used - {"base"} == {*clues(), *of_numbers, *PUNCTUATION_CLUES} - only_for_numbers
+    exact = load("explain/clues")["on_the_line"] | load("explain/clues")["in_the_text"]
+    assert used - {"base"} == {*clues(), *of_numbers, *exact} - only_for_numbers
 
 
 def test_every_topic_of_the_last_resort_is_used_by_a_rule_that_names_a_signature():

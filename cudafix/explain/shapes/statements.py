@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 
 from cudafix.data import load
-from cudafix.explain.shapes import Reading, is_compiled, key_for
+from cudafix.data.libraries import library_of_file
+from cudafix.explain.shapes.names import Reading, is_compiled, key_for
 
 _ERROR = re.compile(
     r"\w(?:Error|Exception):|\b(?:ERROR|CRITICAL|FATAL|Exception:|CMake Error)|^\W*(?i:(?:fatal )?error[:\]]|what\(\))"
 )
 _MAIN_PART = re.compile(r"CUDA (?:extension|kernel|op\b)|\.(?:so|pyd|_C)\b")
 # The end of a subject: that of its clause, or a word that brings in another thing.
-_BREAK = r"[.,:;!](?:\s|$)|\s-\s|\b(?:because|but|so|due|if|in|at|when|while)\b"
+_BREAK = r"[.,:;!](?:\s|$)|\s-\s|(?<!\.)\b(?:because|but|so|due|if|in|at|when|while)\b"
 _SUBJECT_AFTER = re.compile(
     r"(?i)(?:could ?n[o']t|can ?n[o']t|can't|failed to|unable to|error|please) (?:re)?"
     r"(find|locate|(?:auto-)?detect|load|import|build|compile)(?:ing)?\W+(.+)"
@@ -54,6 +55,9 @@ def _reading_of(subject: str, verb: str) -> Reading | None:
     # The folders of a path say nothing of what its file is.
     subject = re.sub(r"\S*[\\/]|\s(?:is|was|are|were|has|could)$", "", subject).strip(" '\"`")
     module = re.sub(r"^(?:the|any|from) ", "", subject).partition(" ")[0].strip("'\"`")
+    file = re.search(r"\blib[\w-]+(?=\.so\b)", subject)
+    if file and verb in ("load", "loaded", "find", "found") and (library := library_of_file(file[0])):
+        return "no-libcuda" if library.ships_with == "driver" else "library-outside-the-table", {}
     is_module = verb in ("load", "import") or (verb == "available" and module.endswith("_cuda"))
     if is_module and ".so." not in module and any(map(is_compiled, module.split("."))):
         return "compiled-part-missing", {}

@@ -1,0 +1,52 @@
+"""Read whose symbol a linker or loader misses."""
+
+from __future__ import annotations
+
+import re
+
+from cudafix.data import load
+from cudafix.data.libraries import (
+    library_of_file,
+    library_of_symbol,
+)
+from cudafix.explain.shapes.names import QUOTE, Reading, key_for
+
+_TORCH_NAMESPACE = re.compile(r"_Z(?:T[VIS]|GV|Z)?N?[KR]{0,2}(?:2at|3c10|4c10d|5torch|6caffe2)|(?:at|c10|torch)::")
+
+
+def symbol(line: str) -> Reading | None:
+    found = re.search(rf"undefined (symbol|reference to):?\s*{QUOTE}?([\w:]+)(@\S+)?|external symbol (\w+)", line)
+    if found is None and re.search(r"symbol cuda\w+,? version libcudart\S+ not defined", line):
+        return "runtime-lacks-a-symbol", {}
+    if found is None:
+        return None
+    name, is_loading = found[2] or found[4], found[1] == "symbol"
+    if "compiler_compat" in line and (found[3] or re.search(r"\.so[\d.]*: undefined reference to .*@", line)):
+        return "conda-linker", {}
+    if is_loading and _TORCH_NAMESPACE.match(name):
+        return "torch-symbol", {}
+    if is_loading and re.match(r"_Z\w{0,4}?(?:10tensorflow|3tsl)", name):
+        return "tensorflow-symbol", {}
+    if is_loading and name.startswith("nvml"):
+        return "driver-too-old", {}
+    if is_loading and (signature := key_for(name, load("explain/names")["symbol_of"])):
+        return signature, {}
+    versioned = re.search(r", version (lib\w+)\.so", line)
+    library = library_of_symbol(name) or (library_of_file(versioned[1]) if versioned else None)
+    if library and library.name == "driver" and not is_loading:
+        return "link-libcuda", {}
+    if library and library.role != "base":
+        return "shadowed-library-symbol" if is_loading else "library-left-off-the-link", {"library": library.name}
+    if is_loading and name.startswith("__cudaRegisterLinkedBinary"):
+        return "own-symbol", {}
+    if library and library.name == "cudart" and re.search(r"_v\d$", name):
+        return "parts-differ", {}
+    if is_loading and versioned and library and library.name == "cudart":
+        return "runtime-lacks-a-symbol", {}
+    if not is_loading or library:
+        return None
+    if re.match("_Z(?:T[VIS])?N?K?St", name):
+        return "cxx-library-symbol", {}
+    if re.match("_?Py[A-Z_]", name):
+        return "other-pythons-symbol", {}
+    return "own-symbol" if re.match(r"_Z\d+\w*2at6Tensor", name) else "unknown-symbol", {}
