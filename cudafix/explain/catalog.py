@@ -3,6 +3,7 @@
 wording.py says how a signature's `wordings` are written. Its `numbers` are CUDA error codes, matched in each form that
 clues.json lists. A weight of 100 settles a cause, 0 leaves it to a clue or the machine, and one below 0 rules it out.
 Each `Role` counts only when none before it matched; an `unrelated` signature has no cause and silences warnings.
+Sound runs print a `remark` too, so it counts only where somebody has picked it out of the log.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ SIGNATURE_FILES = (
     "program",
     "shapes",
 )
-Role = Literal["error", "fallback", "symptom", "warning", "aftermath", "complaint", "unrelated"]
+Role = Literal["error", "fallback", "symptom", "warning", "aftermath", "complaint", "remark", "unrelated"]
 
 
 @dataclass(frozen=True, eq=False)

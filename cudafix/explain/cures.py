@@ -29,7 +29,7 @@ def cure_for(cause: str, hits: Sequence[Hit], machine: Machine) -> Cure | None:
     if cause == "compiler-killed":
         return _fewer_jobs(machine)
     if cause == "toolkit-too-new-for-project":
-        return Cure(toolkit=min(values("last_cuda")))
+        return Cure(toolkit=min(values("last_cuda"))) if values("last_cuda") else None
     if cause == "torch-nvcc-minor-mismatch":
         torch = machine.host.python.torch if machine.host and machine.host.python else None
         cuda = next(iter(values("torch_cuda")), torch.cuda if torch else None)

@@ -43,7 +43,8 @@ _WINDOWS = re.compile(
 _BUILD = re.compile(rb"setup\.py|build_ext|[Bb]uilding wheel|build wheels|ninja: build stopped|CMake Error")
 # A logger's ERROR, with no colon, is left out: servers log so what they go on without.
 _RAISED = (b"rror:", b"ERROR:", b"Exception:", b"CMake Error", b"AssertionError\n")
-_MOST_RAISED, _MOST_QUOTED_LINES = 8, 6
+_MOST_RAISED, _MOST_QUOTED_LINES, _MOST_PICKED_LINES = 8, 6, 3
+_DID_ITS_WORK = re.compile(r"(?i)\b(?:success\w*|done|complete\w*|finished|epoch|step|loss|written|created|ok)\b|it/s")
 _GOES_ON = re.compile(
     r"\b(?:INFO|DEBUG|NOTE|WARN|OKAY|Successfully)|[Ww]arning\b|\bnote:|^\W*(?:--|[IW]\d{0,4}) |\braise \w+\("
     r"|(?i:fall\w* ?back|\b(?:using|will use|skip\w*|accepting|continuing|retrying|ignor\w+|optional|is off|will be)\b)"
@@ -67,6 +68,8 @@ class Ending:
     error: str | None
     is_build: bool
     is_windows: bool
+    is_picked_out: bool
+    """Whether the log is a line or three, with no sign that the program did its work."""
 
 
 class Outline:
@@ -97,7 +100,15 @@ class Outline:
         text = failure or self._tail
         lines = tuple(tidy(line) for line in decoded(text.rpartition(b"Traceback (most")[2]).split("\n"))
         error = lines[-1][-2 * _LINE :] if failure else None
-        return Ending(lines, error, bool(_BUILD.search(text)), looks_like_windows(text))
+        quoted = self._quoted_lines
+        is_picked_out = 0 < len(quoted) <= _MOST_PICKED_LINES and not any(map(_DID_ITS_WORK.search, quoted))
+        return Ending(lines, error, bool(_BUILD.search(text)), looks_like_windows(text), is_picked_out)
+
+    @property
+    def _quoted_lines(self) -> list[str]:
+        """The whole log, if it is no more than a few lines."""
+        lines = list(filter(None, map(tidy, decoded(self._tail).split("\n"))))
+        return lines if len(self._tail) < _TRACEBACK and len(lines) <= _MOST_QUOTED_LINES else []
 
     @property
     def passages(self) -> Iterator[Passage]:
@@ -110,10 +121,9 @@ class Outline:
             if not _ONLY_WARNS.search(start):
                 traceback = above.rpartition("Traceback (most")[2]
                 yield Passage(tidy("\n".join(lines)), "\n".join((traceback, start + rest, *below)))
-        text = decoded(self._tail)
-        lines = list(filter(None, map(tidy, text.split("\n"))))
-        if len(self._tail) < _TRACEBACK and len(lines) <= _MOST_QUOTED_LINES and not any(map(_GOES_ON.search, lines)):
-            yield from (Passage(line[: 2 * _LINE], text) for line in lines)
+        lines = self._quoted_lines
+        if not any(map(_GOES_ON.search, lines)):
+            yield from (Passage(line[: 2 * _LINE], decoded(self._tail)) for line in lines)
 
 
 def _places_from_last(piece: Piece, mark: bytes) -> Iterator[int]:

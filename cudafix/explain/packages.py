@@ -29,6 +29,9 @@ def _named(log: Log, verdicts: list[PackageVerdict]) -> Iterator[PackageVerdict]
     """The packages that the messages name, then those that the log's ending does, innermost frame first."""
     spellings = {canonical(name.partition(".")[0]): verdict for verdict in verdicts for name in verdict.modules}
     spellings |= {canonical(verdict.name): verdict for verdict in verdicts}
-    for line in (*(hit.evidence for hit in log.hits if hit.role != "unrelated"), *reversed(log.ending.lines)):
+    for line in (
+        *(hit.evidence for hit in log.hits if hit.role not in ("remark", "unrelated")),
+        *reversed(log.ending.lines),
+    ):
         words = map(canonical, re.findall(r"[A-Za-z_][\w-]+", line))
         yield from (spellings[word] for word in words if word in spellings)

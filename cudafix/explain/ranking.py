@@ -52,7 +52,7 @@ def _of_finding(finding: Finding, evidence: str, error: int, machine: Machine) -
 
 
 def _of_messages(log: Log, machine: Machine) -> list[Cause]:
-    hits = [_weighable(hit, machine) for hit in log.hits]
+    hits = [_weighable(hit, machine) for hit in log.hits if hit.role != "remark" or log.ending.is_picked_out]
     leading = _leading(hits)
     warnings = [hit for hit in hits if hit.role == "warning" and hit not in leading]
     causes: list[Cause] = []
@@ -82,8 +82,8 @@ def _pasted_faults(machine: Machine) -> list[Cause]:
 def _leading(hits: Sequence[Hit]) -> list[Hit]:
     """The hits that can be why the job failed: a warning counts only where nothing else went wrong."""
     failed_otherwise = any(hit.role == "unrelated" for hit in hits)
-    for role in ("error", "fallback", "symptom", "warning", "aftermath", "complaint"):
-        if role == "warning" and failed_otherwise:
+    for role in ("error", "fallback", "symptom", "warning", "aftermath", "complaint", "remark"):
+        if role in ("warning", "remark") and failed_otherwise:
             continue
         if found := [hit for hit in hits if hit.role == role and any(weight > 0 for weight in _weights(hit).values())]:
             # "Could not import X" stands for whatever reason is given beside it.

@@ -34,6 +34,7 @@ _SOURCE_OR_REMARK = re.compile(
 )
 _UNKNOWN_NAME = re.compile(r"(?:cudaError|CUDA_ERROR_)\w+\W+(?:undeclared|was not declared|is undefined)")
 _QUOTED_CODE = re.compile(r"\braise \w+\(|^\W*\d+ +(?:f?[\"']|if |except |assert )|^\s*(?:if|elif|except) .*[\"'(]")
+_INFORMS = re.compile(r"\b(?:INFO|DEBUG|TRACE)\b(?!.*\b(?:[A-Z]\w+Error|[Ee]rror|fatal) ?:)")
 _WARNING = re.compile(r"(?:Warning\b|\bWARN(?:ING)?\b|^\W*W(?:\d{4})? )(?!.*\b(?:[A-Z]\w+Error|error|fatal) ?:)")
 
 
@@ -75,6 +76,9 @@ def scan(pieces: Iterable[Piece]) -> list[Hit]:
             values = slot_values(match)
             # A program that only warns of a failed import goes on without that module.
             if signature.shape == "import" and _WARNING.search(before):
+                continue
+            # Libraries tell so of each optional plugin that they look for.
+            if signature.shape and _INFORMS.search(before + message):
                 continue
             if signature.shape:
                 if not (reading := _read_shape(signature.shape, tidy(before + message), squeezed, match)):

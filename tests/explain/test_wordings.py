@@ -1,6 +1,7 @@
 """Each kind of message gets its cause, and the data behind that holds together."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,10 +10,13 @@ from cudafix import explain_text
 from cudafix.data import load
 from cudafix.data.causes import cause_table
 from cudafix.data.tables import shipped_tables
+from cudafix.explain import causes_of, scan_text
 from cudafix.explain.catalog import anchor_index, clues, signatures
+from cudafix.explain.machine import Machine
 from cudafix.explain.numbers import clues_from
+from cudafix.explain.scanning import Hit, Log
 
-from support import real
+from support import hosts, real
 
 # `|~` asks only that the cause be among the first three.
 LINES = re.findall(r"(?m)^([a-z-]+) \|(~?) (.*)$", Path(__file__).with_name("wordings.txt").read_text())
@@ -33,6 +37,17 @@ def test_a_message_gets_its_cause(cause, loose, log):
 def test_every_cause_has_a_message_here_and_a_signature():
     signed = {cause for signature in signatures() for cause in signature.causes}
     assert {case[0] for case in CASES} - {"-"} == signed <= cause_table().keys()
+
+
+@pytest.mark.parametrize("host", [None, hosts.host([hosts.toolkit("13.0")])], ids=["no machine", "a machine"])
+def test_every_cause_has_advice_though_its_message_gave_no_names(host):
+    ending = scan_text("").ending
+    machine = Machine(host, plan=host and hosts.plan(host))
+    for signature in signatures():
+        for cause in signature.causes:
+            hit = Hit(replace(signature, causes={cause: {"base": 100}}), "error", "message", {}, frozenset(), False)
+            (found,) = causes_of(Log((hit,), ending, ""), machine)
+            assert found.id == cause and found.why and found.fix
 
 
 def test_every_clue_is_defined_and_used():

@@ -25,7 +25,7 @@ def header(line: str) -> Reading | None:
         line,
     )
     name = next(filter(None, found.groups())) if found else ""
-    if re.match("THC?/", name):
+    if re.match("(?:THC?|ATen|c10)/(?!ATen.h|.*cmake_macros)", name):
         return "gone-from-torch", {}
     if re.fullmatch(load("explain/names")["newer_header"], name):
         return "newer-toolkit-header", {}

@@ -107,7 +107,7 @@ def _missing_attribute(owner: str, name: str, line: str, *, is_module: bool) -> 
     has_builds = "." not in owner or is_extension
     if ((is_for_gpus and has_builds) or owner.endswith(".cuda")) and not owner.startswith(("torch", "numba", "cupy")):
         return "compiled-part-skipped", {}
-    if is_compiled(name):
+    if is_compiled(name) and not owner.startswith("torch."):
         return "compiled-part-missing", {}
     if is_extension and not owner.startswith(tuple(load("explain/names")["frameworks"])):
         return "extension-lacks-a-name", {}

@@ -12,11 +12,16 @@ _ERROR = re.compile(
     r"\w(?:Error|Exception):|\b(?:ERROR|CRITICAL|FATAL|Exception:|CMake Error)|^\W*(?i:(?:fatal )?error[:\]]|what\(\))"
 )
 _MAIN_PART = re.compile(r"CUDA (?:extension|kernel|op\b)|\.(?:so|pyd|_C)\b")
+_AS_REMARK = {
+    "no-nvcc": "toolkit-passed-over",
+    "no-cuda-home": "toolkit-passed-over",
+    "no-compiler": "compiler-passed-over",
+}
 # The end of a subject: that of its clause, or a word that brings in another thing.
 _BREAK = r"[.,:;!](?:\s|$)|\s-\s|(?<!\.)\b(?:because|but|so|due|if|in|at|when|while)\b"
 _SUBJECT_AFTER = re.compile(
     r"(?i)(?:could ?n[o']t|can ?n[o']t|can't|failed to|unable to|error|please) (?:re)?"
-    r"(find|locate|(?:auto-)?detect|load|import|build|compile)(?:ing)?\W+(.+)"
+    r"(find|locate|discover|(?:auto-)?detect|load|import|build|compile)(?:ing)?\W+(.+)"
 )
 _SUBJECT_BEFORE = re.compile(
     r"(?i)(.+?)\s(?:not (?:been |be )?|cannot be |is (?=None|missing))"
@@ -36,6 +41,8 @@ def absent_thing(line: str) -> Reading | None:
         # Healthy runs pass over optional parts all the time; a package's CUDA code is worth a word.
         if reading[0] == "compiled-part-missing" and _MAIN_PART.search(line):
             return "compiled-part-passed-over", {}
+        if reading[0] in _AS_REMARK and re.search(r"(?i)warning\b", line):
+            return _AS_REMARK[reading[0]], {}
     return None
 
 

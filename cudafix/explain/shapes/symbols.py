@@ -41,7 +41,7 @@ def symbol(line: str) -> Reading | None:
         return "own-symbol", {}
     if library and library.name == "cudart" and re.search(r"_v\d$", name):
         return "parts-differ", {}
-    if is_loading and versioned and library and library.name == "cudart":
+    if (versioned or found[3]) and library and library.name == "cudart":
         return "runtime-lacks-a-symbol", {}
     if not is_loading or library:
         return None
