@@ -9,6 +9,7 @@ from dataclasses import replace
 from cudafix.data import load
 from cudafix.data.causes import cause_table
 from cudafix.explain.cures import cure_for
+from cudafix.explain.gpu_builds import gpu_build_for
 from cudafix.explain.machine import Machine
 from cudafix.explain.scanning import Hit
 from cudafix.model.cause import Cause, Cure, Needs
@@ -48,8 +49,19 @@ _IN_FORCE = (
 )
 _NOTHING_BROKEN = (
     "No package of this Python is found broken, so there is none to repair. If the program runs in another Python, "
-    "name that with --python. Build a project's own extension with cudafix install DIR."
+    "name that with --python."
 )
+_BUILD_IT = " Build a project's own extension with cudafix install DIR."
+_IN_PLACE_OF_REPAIR = {
+    "extension-built-for-other-arch": (
+        " Build a project again for this GPU: an extension with cudafix install DIR, a program in a fresh folder. "
+        "cudafix inspect PATH lists what a file holds."
+    ),
+    "extension-built-without-cuda": " Install the package's GPU build, or build it here: cudafix install PACKAGE",
+    "mixed-cuda-major-wheels": " For a program outside Python, cudafix inspect PATH says which CUDA it needs.",
+    "conflicting-package-variants": "",
+    "package-files-damaged": "",
+}
 _FLAGS_IN_FORCE = (
     "What {} does is in force already. Build again in a fresh folder; if the error stays, the project needs the change."
 )
@@ -81,11 +93,12 @@ def _fix(cause: Cause, hits: Sequence[Hit], machine: Machine) -> tuple[Fix, Cure
         return Fix.by_user(cause.fix), None
     if cause.needs == "script":
         return Fix.by_user(_IN_FORCE) if machine.script_in_force else _by_script(cause, machine), None
+    if cause.id == "extension-built-without-cuda" and (gpu_build := gpu_build_for(cause.evidence, machine)):
+        return gpu_build, None
     is_the_tables = cause.fix == cause_table()[cause.id].fix
     action = _ACTIONS.get(cause.id) if is_the_tables else None
-    has_none_broken = machine.plan and all(package.verdict != "broken" for package in machine.plan.packages)
-    if action == APPLY_REPAIR.action and has_none_broken:
-        return Fix.by_user(_NOTHING_BROKEN), None
+    if action == APPLY_REPAIR.action and machine.has_none_broken:
+        return Fix.by_user(_NOTHING_BROKEN + _IN_PLACE_OF_REPAIR.get(cause.id, _BUILD_IT)), None
     return Fix(cause.fix, action or Action("admin" if cause.needs == "admin" else "user")), None
 
 

@@ -84,11 +84,18 @@ class Machine:
             return 0.4
         return float(cause in self.supports)
 
+    @property
+    def has_none_broken(self) -> bool:
+        """Whether the packages were audited, and none is broken."""
+        return self.plan is not None and all(package.verdict != "broken" for package in self.plan.packages)
+
     @cached_property
     def doubts(self) -> frozenset[str]:
         doubted = set(_doubts(self.host)) if self.host else set()
         if self.sound_packages:
             doubted |= _SEEN_BY_THE_AUDIT
+        if self.has_none_broken and self.host and self.host.python:
+            doubted.add("conflicting-package-variants")
         return frozenset(doubted - self.supports.keys())
 
 

@@ -17,7 +17,9 @@ _FAILURE_MARKS = (
     b"error: ",
     b"Segmentation fault",
     b"FAILED",
-    b"ERROR",
+    b"ERROR:",
+    b"ERROR]",
+    b"ERROR ",
     b" failed ",
     b" failed.",
 )
@@ -46,10 +48,10 @@ _RAISED = (b"rror:", b"ERROR:", b"Exception:", b"CMake Error", b"AssertionError\
 _MOST_RAISED, _MOST_QUOTED_LINES, _MOST_PICKED_LINES = 8, 6, 3
 _DID_ITS_WORK = re.compile(r"(?i)\b(?:success\w*|done|complete\w*|finished|epoch|step|loss|written|created|ok)\b|it/s")
 _GOES_ON = re.compile(
-    r"\b(?:INFO|DEBUG|NOTE|WARN|OKAY|Successfully)|[Ww]arning\b|\bnote:|^\W*(?:--|[IW]\d{0,4}) |\braise \w+\("
+    r"\b(?:INFO|DEBUG|NOTE|WARN|OKAY|Successfully)|[Ww]arning\b|\bnote:|^\W*(?:--|[IVW]\d{0,4}) |\braise \w+\("
     r"|(?i:fall\w* ?back|\b(?:using|will use|skip\w*|accepting|continuing|retrying|ignor\w+|optional|is off|will be)\b)"
 )
-_ONLY_WARNS = re.compile(r"\b(?:INFO|DEBUG|WARN|WARNING)\b|[Ww]arning\b|^\W*[IW]\d{0,4} |\braise \w+\(|\bexcept ")
+_ONLY_WARNS = re.compile(r"\b(?:INFO|DEBUG|WARN|WARNING)\b|[Ww]arning\b|^\W*[IVW]\d{0,4} |\braise \w+\(|\bexcept ")
 
 
 @record

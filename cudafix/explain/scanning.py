@@ -34,7 +34,7 @@ _SOURCE_OR_REMARK = re.compile(
 )
 _UNKNOWN_NAME = re.compile(r"(?:cudaError|CUDA_ERROR_)\w+\W+(?:undeclared|was not declared|is undefined)")
 _QUOTED_CODE = re.compile(r"\braise \w+\(|^\W*\d+ +(?:f?[\"']|if |except |assert )|^\s*(?:if|elif|except) .*[\"'(]")
-_INFORMS = re.compile(r"\b(?:INFO|DEBUG|TRACE)\b(?!.*\b(?:[A-Z]\w+Error|[Ee]rror|fatal) ?:)")
+_INFORMS = re.compile(r"(?:\b(?:INFO|DEBUG|TRACE)\b|^\W*[IV]\d{4} )(?!.*\b(?:[A-Z]\w+Error|[Ee]rror|fatal) ?:)")
 _WARNING = re.compile(r"(?:Warning\b|\bWARN(?:ING)?\b|^\W*W(?:\d{4})? )(?!.*\b(?:[A-Z]\w+Error|error|fatal) ?:)")
 
 
@@ -183,4 +183,7 @@ def _role(signature: Signature, before: str, message: str) -> Role | None:
         return "aftermath"
     if signature.role in ("error", "fallback", "symptom") and _WARNING.search(before):
         return "warning"
+    # NCCL and its like log their errors as information too, so only the weaker signs are lowered.
+    if signature.role in ("fallback", "symptom", "aftermath") and _INFORMS.search(before + message):
+        return "remark"
     return signature.role

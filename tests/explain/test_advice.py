@@ -153,3 +153,27 @@ def test_repair_is_offered_only_where_the_audit_finds_something_broken():
     sound, broken = (explain_text(log, host)[0] for host in (HOST, with_damaged("raymarch")))
     assert sound.id == broken.id == "extension-built-without-cuda"
     assert (sound.action.kind, broken.action.kind) == ("user", "repair") and "--repair" not in sound.fix
+
+
+NO_PROVIDER = "ValueError: Asked to use CUDAExecutionProvider, but the available execution providers are ['CPU']"
+
+
+def test_a_cpu_wheel_is_replaced_by_the_gpu_wheel_for_torchs_cuda():
+    first = explain_text(NO_PROVIDER, replace(HOST, python=hosts.python(TORCH)))[0]
+    assert first.id == "extension-built-without-cuda"
+    assert "uninstall -y onnxruntime &&" in first.fix and "'onnxruntime-gpu>=1.19,<1.27'" in first.fix
+
+
+def test_a_gpu_wheel_that_is_installed_is_not_prescribed():
+    python = hosts.python(TORCH, distributions=(Distribution("onnxruntime-gpu", "1.20.0", hosts.SITE),))
+    causes = explain_text(NO_PROVIDER, replace(HOST, python=python))
+    assert causes and not any("pip install" in cause.fix for cause in causes)
+
+
+def test_a_package_with_no_gpu_wheel_gets_its_build_option():
+    first = explain_text("cv2.error: (-216:No CUDA support) The library is compiled without CUDA support", HOST)[0]
+    assert (first.action.kind, "-DWITH_CUDA=ON" in first.fix) == ("user", True)
+
+
+def test_a_variable_named_for_errors_is_not_the_last_error(cli):
+    assert "ASYNC" not in cli("explain", input="start\nTORCH_NCCL_ASYNC_ERROR_HANDLING=3\ndone").stdout

@@ -20,7 +20,7 @@ _LINKED = r"to make target \S*/lib(\w+)\.(?:so|a)\b|-l:?(?:lib)?([\w+-]+)|(\w+)\
 def header(line: str) -> Reading | None:
     found = re.search(
         rf"([\w./+-]+\.(?:h|hpp|cuh)){QUOTE}?\s*:?\s*(?:No such file|(?:file )?not found)"
-        r"|fatal error: ([\w./+-]+\.(?:h|hpp|cuh)): "
+        r"|fatal error: ([\w./+-]+): "
         rf"|open (?:source|include) file:?\s*{QUOTE}([\w./+-]+)",
         line,
     )

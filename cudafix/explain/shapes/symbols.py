@@ -11,7 +11,9 @@ from cudafix.data.libraries import (
 )
 from cudafix.explain.shapes.names import QUOTE, Reading, key_for
 
-_TORCH_NAMESPACE = re.compile(r"_Z(?:T[VIS]|GV|Z)?N?[KR]{0,2}(?:2at|3c10|4c10d|5torch|6caffe2)|(?:at|c10|torch)::")
+_TORCH_NAME = re.compile(
+    r"_Z(?:T[VIS]|GV|Z)?N?[KR]{0,2}(?:2at|3c10|4c10d|5torch|6caffe2)|(?:at|c10|torch)::|(?:_Z\d+|_)?TH(?:C|[A-Z][a-z]+_)"
+)
 
 
 def symbol(line: str) -> Reading | None:
@@ -23,7 +25,9 @@ def symbol(line: str) -> Reading | None:
     name, is_loading = found[2] or found[4], found[1] == "symbol"
     if "compiler_compat" in line and (found[3] or re.search(r"\.so[\d.]*: undefined reference to .*@", line)):
         return "conda-linker", {}
-    if is_loading and _TORCH_NAMESPACE.match(name):
+    if re.match(r"@+GLIBC_2", found[3] or ""):
+        return "glibc-version", {}
+    if is_loading and _TORCH_NAME.match(name):
         return "torch-symbol", {}
     if is_loading and re.match(r"_Z\w{0,4}?(?:10tensorflow|3tsl)", name):
         return "tensorflow-symbol", {}
