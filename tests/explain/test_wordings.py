@@ -131,3 +131,9 @@ def test_the_index_misses_no_anchor_at_any_alignment(before):
 def test_the_builds_own_flag_tells_a_low_standard_from_an_old_compiler(flag, needed, cause):
     error = f"ATen.h:5:2: error: #error C++{needed} or later compatible compiler is required to use ATen."
     assert ids(f"g++ -c ext.cpp -std=c++{flag}\n{error}")[0] == cause
+
+
+@pytest.mark.parametrize("header", ["cublas_v2.h", "cublasLt.h"])
+def test_cublas_is_not_taken_for_cub(header):
+    found = ids(f"k.cpp:1:10: fatal error: {header}: No such file or directory")
+    assert found[0] == "toolkit-headers-missing" and "cccl-headers-moved" not in found

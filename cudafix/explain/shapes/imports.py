@@ -13,6 +13,8 @@ _MODULE = rf"{QUOTE}?([\w.]+){QUOTE}?"
 def failed_import(line: str) -> Reading | None:
     if found := re.search(rf"No module named\s*{_MODULE}", line):
         name = found[1].rstrip(".")
+        if "is not a package" in line and _has_gpu_code(name.partition(".")[0]):
+            return "file-hides-a-package", {}
         return _missing_module(name) or _missing_from_package(name, line)
     if found := re.search(rf"cannot import name\s*{_MODULE}(?:\s*from (?:partially \w+ module )?{_MODULE})?", line):
         return _missing_name(found[2] or "", found[1], line)
@@ -27,7 +29,9 @@ def _missing_name(module: str, name: str, line: str) -> Reading | None:
     """The reading for a name that a module which did load lacks."""
     if module.startswith("triton._C"):
         return "python-interface-changed", {}
-    if reading := _missing_module(f"{module}.{name}"):
+    # Only a package has submodules; a plain file may still take in an extension, under a private name.
+    is_plain_file = re.search(r"(?<!_)\.py\)", line) and not name.startswith("_")
+    if not is_plain_file and (reading := _missing_module(f"{module}.{name}")):
         return reading
     # A folder of sources that was never built is imported as an empty package.
     if "unknown location" in line and _has_gpu_code(module):
@@ -54,8 +58,11 @@ def _has_gpu_code(module: str) -> bool:
 def _missing_module(name: str) -> Reading | None:
     if name == "torch._C":
         return "torch-is-damaged", {}
-    if name in load("explain/names")["gpu_wheels"]:
+    names = load("explain/names")
+    if name in names["gpu_wheels"]:
         return None
+    if "." in name and name.partition(".")[0] in names["without_gpu_code"]:
+        return "python-interface-changed", {}
     # A package that is there, and lacks only the module with its GPU code.
     if re.search(r"\.\w+_cuda$", name):
         return "compiled-part-skipped", {}
@@ -75,7 +82,7 @@ def _missing_from_package(module: str, line: str) -> Reading | None:
     if inner:
         return ("python-interface-changed", {}) if _has_gpu_code(top) else None
     # Programs that can do without such a package say so in words of their own, with no exception.
-    if not re.search(r"\wError:|(?:Can't|Cannot|Failed to) import|^No module", line):
+    if not re.search(r"\wError:|(?:Can't|Cannot|Failed to) import|(?:^|failed: )No module", line):
         return None
     if top in names["package_of_module"]:
         return "gpu-package-absent", {"absent": names["package_of_module"][top]}
@@ -105,10 +112,11 @@ def _missing_attribute(owner: str, name: str, line: str, *, is_module: bool) -> 
     # An inner Python module has the same names in every build of a package.
     is_extension = is_compiled(owner.rpartition(".")[2])
     has_builds = "." not in owner or is_extension
-    if ((is_for_gpus and has_builds) or owner.endswith(".cuda")) and not owner.startswith(("torch", "numba", "cupy")):
+    top = owner.partition(".")[0]
+    if ((is_for_gpus and has_builds) or owner.endswith(".cuda")) and top not in ("torch", "numba", "cupy"):
         return "compiled-part-skipped", {}
     if is_compiled(name) and not owner.startswith("torch."):
         return "compiled-part-missing", {}
-    if is_extension and not owner.startswith(tuple(load("explain/names")["frameworks"])):
+    if is_extension and top not in load("explain/names")["frameworks"]:
         return "extension-lacks-a-name", {}
     return "python-interface-changed", {}
