@@ -79,9 +79,9 @@ def loaded_file(line: str) -> Reading | None:
             return "no-cuda-library", {"library": library.name, **cuda}
         if dll and "its dependencies" in line:
             return _torchs_dll(dll, library, line)
-    is_extension = re.search(
-        r"(?:\.cpython-[\w-]+|\.abi3|-packages/(?!nvidia/|torch/)\S+)\.so: cannot open|\.pyd\W+or one of its dep", line
-    )
+    if re.search(r"\.pyd\W+or one of its dep", line):
+        return "dll-did-not-load", {}
+    is_extension = re.search(r"(?:\.cpython-[\w-]+|\.abi3|-packages/(?!nvidia/|torch/)\S+)\.so: cannot open", line)
     return ("compiled-part-missing", {}) if is_extension else None
 
 
