@@ -1,5 +1,6 @@
 """cudafix explain"""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from io import BufferedIOBase
@@ -100,5 +101,7 @@ def _lines(causes: Sequence[Cause]) -> Iterator[str]:
             evidence = cause.evidence
             yield f"   why:   {cause.why}"
             yield from (f"          {fact}" for fact in cause.facts)
-            yield f"   fix:   {cause.fix}"
+            first, *other_ways = re.split(r" {4}(?=or\b)", cause.fix)
+            yield f"   fix:   {first}"
+            yield from (f"          {way}" for way in other_ways)
             yield f"   needs: {_NEEDS[cause.needs]}"

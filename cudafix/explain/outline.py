@@ -41,6 +41,7 @@ _AROUND_REPORT, _TRACEBACK, _LINE = 32 << 10, 4000, 300
 _WINDOWS = re.compile(
     rb"(?<![\w\\])[A-Z]:[\\/]+[\w .()-]+[\\/]|\.(?:dll|pyd)\b|WinError|\b(?:cl|nvcc)\.exe"
     rb"|Visual (?:Studio(?! Code)|C\+\+)|DLL load failed|python\.exe|\b(?:error C|LNK)\d{4}\b|paging file"
+    rb"|(?:cached|Downloading) \S+-win_amd64\.whl|\.win-amd64-"
 )
 _BUILD = re.compile(rb"setup\.py|build_ext|[Bb]uilding wheel|build wheels|ninja: build stopped|CMake Error")
 # A logger's ERROR, with no colon, is left out: servers log so what they go on without.

@@ -32,6 +32,8 @@ _SOURCE_OR_REMARK = re.compile(
     # JAX tells of each backend that it does not need.
     r"|initialize backend '(?!cuda|gpu)"
 )
+# A test's name or reason, and TensorFlow looking for TensorRT, which it does without.
+_HARMLESS_LINE = re.compile(r"::\w.* (?:PASSED|SKIPPED|XFAIL)\b|^(?:PASSED|SKIPPED|XFAIL) |dso_loader\S* .*'libnvinfer")
 _UNKNOWN_NAME = re.compile(r"(?:cudaError|CUDA_ERROR_)\w+\W+(?:undeclared|was not declared|is undefined)")
 _QUOTED_CODE = re.compile(r"\braise \w+\(|^\W*\d+ +(?:f?[\"']|if |except |assert )|^\s*(?:if|elif|except) .*[\"'(]")
 _INFORMS = re.compile(r"(?:\b(?:INFO|DEBUG|TRACE)\b|^\W*[IV]\d{4} )(?!.*\b(?:[A-Z]\w+Error|[Ee]rror|fatal) ?:)")
@@ -177,7 +179,7 @@ def _keeps_to_words(squeezed: Squeezed, match: re.Match[bytes]) -> bool:
 
 def _role(signature: Signature, before: str, message: str) -> Role | None:
     """The role of a message where it stands. It is no error in a warning, or in source code that is quoted."""
-    if _SOURCE_OR_REMARK.search(before) or _UNKNOWN_NAME.match(message):
+    if _SOURCE_OR_REMARK.search(before) or _UNKNOWN_NAME.match(message) or _HARMLESS_LINE.search(before + message):
         return None
     if signature.role != "unrelated" and _QUOTED_CODE.search(before):
         return "aftermath"

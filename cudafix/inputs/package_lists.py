@@ -58,7 +58,9 @@ def listed_torch(text: str, packages: dict[str, str], system: System) -> Torch |
         return Torch(version, rocm=is_rocm) if used or is_rocm or "cpu" in build else None
     # Only PyTorch's own x86_64 releases have a known list of GPUs: not a nightly, a vendor's or conda-forge's.
     is_official = system.machine == "x86_64" and not re.search(r"dev|a0|git|nv\d|post|\+cuda\d", "".join(builds))
-    return Torch(version, cuda, archs=_official_archs(version, cuda) if is_official else ())
+    available = re.search(r"CUDA available ?: ?(True|False)", text)
+    sees_gpu = available[1] == "True" if available else None
+    return Torch(version, cuda, archs=_official_archs(version, cuda) if is_official else (), sees_gpu=sees_gpu)
 
 
 def _only_release(releases: list[str]) -> str | None:

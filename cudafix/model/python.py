@@ -10,6 +10,7 @@ from typing import Literal
 
 from cudafix.model.arch import ArchText
 from cudafix.model.change import Keeper
+from cudafix.model.json_records import UNLISTED
 from cudafix.model.libraries import Library, Listing
 from cudafix.model.packages import Distribution
 from cudafix.model.record import record
@@ -39,6 +40,8 @@ class Torch:
     """Its pybind11 has the cast_op that some nvcc releases rewrite wrongly."""
     waits_on_lock_file: bool = False
     """Its builder waits for as long as a file named `lock` exists, whether anything holds it or not."""
+    sees_gpu: bool | None = field(default=None, metadata=UNLISTED)
+    """What torch.cuda.is_available() gave. Only pasted output says."""
 
 
 @record

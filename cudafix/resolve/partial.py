@@ -15,6 +15,7 @@ from cudafix.model.versions import major, release, short
 from cudafix.resolve.consumers.torch import TorchConsumer
 from cudafix.resolve.consumers.torch_ext import TorchExtensions
 from cudafix.resolve.context import Context
+from cudafix.resolve.repair.commands import package_fix
 from cudafix.resolve.rules import toolchain
 from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
 
@@ -22,13 +23,17 @@ from cudafix.resolve.rules.archs import driver_reads_ptx, sm_names
 _VARIANT = re.compile(
     r"(onnxruntime|cupy|spconv|dgl|mmcv|paddlepaddle|mxnet|faiss(?=-))(?:-(?:cpu|gpu|full|lite|directml|cu(?:da)?\d\w*))*"
 )
+# NVIDIA's own wheels are left out: an earlier torch may have left them behind.
+_NAMED_FOR_CUDA = re.compile(r"(?:cupy|jax|spconv|cudf|cuml|cugraph|mxnet|dgl)-cu(?:da)?(1\d)(?:\d|x|-plugin)?")
 
 
 def partial_findings(host: Host, request: Request) -> tuple[Finding, ...]:
     """An error is a fault as the machine stands. A warning is one only for a build, which may never be tried."""
     context = Context.of(host, request, {})
     packages = host.python.packages if host.python else {}
-    return (*_torch_faults(context), *_rivals(packages), *_companions(context.torch, packages), *_build_faults(context))
+    of_torch = tuple(_torch_faults(context)) or tuple(_unexplained_blindness(context))
+    of_packages = (*_rivals(packages), *_companions(context.torch, packages), *_newer_than_driver(context, packages))
+    return (*of_torch, *of_packages, *_build_faults(context))
 
 
 def _torch_faults(context: Context) -> Iterator[Finding]:
@@ -38,7 +43,32 @@ def _torch_faults(context: Context) -> Iterator[Finding]:
     is_fault = context.torch.cuda or (context.host.driver.has_device and not context.torch.rocm)
     for block in TorchConsumer().obstacles(context):
         message = " ".join((f"{block.headline}.", *block.proof))
-        yield Finding.of(block.cause, "error" if is_fault else "warning", message, block.remedy)
+        fix = _taking_effect(context, block.remedy)
+        yield Finding.of(block.cause, "error" if is_fault else "warning", message, fix)
+
+
+def _taking_effect(context: Context, fix: Fix) -> Fix:
+    """The fix, with torch removed first where pip would take the installed build for the one that is asked for."""
+    packages = context.python.packages if context.python else {}
+    change = next(iter(fix.action.changes), None)
+    listed = packages.get("torch") or packages.get("pytorch", "").partition("+")[0]
+    if change is None or f"torch=={listed}" not in change.install:
+        return fix
+    return package_fix(context.python, replace(change, remove=("torch",)))
+
+
+def _unexplained_blindness(context: Context) -> Iterator[Finding]:
+    if context.torch and context.torch.sees_gpu is False and context.host.driver.has_device:
+        message = "torch.cuda.is_available() is False, though there is a GPU and the versions shown go together."
+        fix = Fix.command("user", "python", "-c", "import torch; torch.cuda.init()")
+        yield Finding.of("torch-sees-no-gpu", "error", message, fix.worded(after="    prints why; explain that error"))
+
+
+def _newer_than_driver(context: Context, packages: Mapping[str, str]) -> Iterator[Finding]:
+    for found in filter(None, map(_NAMED_FOR_CUDA.fullmatch, packages)):
+        if shortfall := toolchain.driver_shortfall(context, f"{found[1]}.0"):
+            fix = Fix.by_user(f"Replace {found[0]} with its build for CUDA {major(context.target.cuda or '0')}.")
+            yield Finding.of("driver-too-old", "error", f"{found[0]} is for CUDA {found[1]}, which {shortfall}.", fix)
 
 
 def _rivals(packages: Mapping[str, str]) -> Iterator[Finding]:
@@ -54,15 +84,19 @@ def _rivals(packages: Mapping[str, str]) -> Iterator[Finding]:
 
 def _companions(torch: Torch | None, packages: Mapping[str, str]) -> Iterator[Finding]:
     """The packages whose own versions say that they were built for another torch or CUDA."""
-    if not (torch and torch.cuda):
+    # A list of packages may give torch's version and not its CUDA.
+    if torch is None and re.fullmatch(r"\d+\.\d+\.\d+", packages.get("torch", "")):
+        torch = Torch(packages["torch"])
+    elif not (torch and torch.cuda):
         return
     for name, version in packages.items():
         cuda, made_for = cuda_of_build(version), _torch_of_build(name, version)
-        reinstall = Fix.by_user(f"Install the {name} for torch {torch.version} and CUDA {torch.cuda}.")
+        and_cuda = f" and CUDA {torch.cuda}" if torch.cuda else ""
+        reinstall = Fix.by_user(f"Install the {name} for torch {torch.version}{and_cuda}.")
         if made_for and made_for != release(torch.version):
             message = f"{name} {version} is for torch {made_for[0]}.{made_for[1]}, and torch is {torch.version}."
             yield Finding.of("extension-torch-abi-mismatch", "error", message, reinstall)
-        elif cuda and major(cuda) != major(torch.cuda) and (made_for or name.startswith("torch")):
+        elif cuda and torch.cuda and major(cuda) != major(torch.cuda) and (made_for or name.startswith("torch")):
             message = f"{name} {version} is for CUDA {cuda}, and torch {torch.version} for {torch.cuda}."
             yield Finding.of("mixed-cuda-major-wheels", "error", message, reinstall)
 

@@ -7,8 +7,8 @@ import pytest
 
 from cudafix import explain_text
 from cudafix.data import load
+from cudafix.data.causes import cause_table
 from cudafix.data.tables import shipped_tables
-from cudafix.explain.catalog import signatures
 from cudafix.inputs.pasted import read_pasted
 
 from support import hosts, real
@@ -69,6 +69,15 @@ def ids(text):
         (pip_list(torch="2.5.1+cu124", torchvision="0.20.1+cu118"), ["mixed-cuda-major-wheels"]),
         (pip_list(torch="2.5.1+cu124", torch_scatter="2.1.2+pt24cu124"), ["extension-torch-abi-mismatch"]),
         (pip_list(onnxruntime="1.20.1", onnxruntime_gpu="1.20.1"), ["conflicting-package-variants"]),
+        (pip_list(torch="2.6.0", torchvision="0.19.0"), ["extension-torch-abi-mismatch"]),
+        (pip_list(torch="2.6.0", torchvision="0.21.0"), []),
+        (smi() + pip_list(jax_cuda13_plugin="0.7.2"), ["driver-too-old"]),
+        (smi() + pip_list(cupy_cuda13x="13.6.0"), ["driver-too-old"]),
+        (smi() + pip_list(cupy_cuda12x="13.6.0"), []),
+        (collect_env() + "Is CUDA available: False", ["torch-sees-no-gpu"]),
+        (collect_env(gpu="Could not collect", driver="Could not collect") + "Is CUDA available: False", []),
+        (collect_env("2.9.0+cu130", "13.0") + "Is CUDA available: False", ["driver-too-old"]),
+        (collect_env("2.9.0a0+nv25.10", "13.0") + "Is CUDA available: True", []),
         (
             smi(RTX_5090, "570.86", "12.8") + "Cuda compilation tools, release 12.0, V12.0.140",
             ["toolkit-too-old-for-arch"],
@@ -145,7 +154,7 @@ def test_no_message_gets_a_linux_command_on_windows():
     logs = [smi(mode="WDDM") + line.replace("\\n", "\n") for line in lines if "microsoft-standard" not in line]
     assert [cause.fix for log in logs for cause in explain_text(log) if LINUX_WORDS.search(cause.fix)] == []
     windows = load("explain/windows")
-    assert {*windows["never"], *windows["fixes"]} <= {id for signature in signatures() for id in signature.causes}
+    assert {*windows["never"], *windows["fixes"]} | windows["needs"].keys() <= cause_table().keys()
 
 
 def test_a_message_with_a_windows_fix_of_its_own_gets_that():
@@ -159,3 +168,19 @@ def test_a_windows_log_is_not_judged_by_this_machine(cli):
     first = cli.json("explain", "log")["causes"][0]
     assert first["id"] == "nvcc-not-installed" and not first["facts"] and not LINUX_WORDS.search(first["fix"])
     assert not any(LINUX_WORDS.search(cause.fix) for cause in explain_text(log, hosts.host()))
+
+
+def test_a_build_that_pip_cannot_tell_from_the_wanted_one_is_removed_first():
+    (cause,) = explain_text(smi() + CONDA_LIST.format("py3.10_cpu_0"))
+    assert cause.fix.startswith("python -m pip uninstall -y torch && python -m pip install torch==2.4.1")
+
+
+def test_a_plan_says_that_it_leaves_the_pasted_packages_out(cli):
+    (cli.folder / "env.txt").write_text(collect_env(gpu=RTX_5090, driver="580.65.06"))
+    assert "cudafix explain env.txt" in cli("plan", "--host", "env.txt", "--toolkit", real.wheel_root()).stdout
+
+
+def test_a_wheel_for_windows_shows_the_system_and_its_installer_takes_an_admin():
+    log = "Using cached torch-2.6.0-cp311-cp311-win_amd64.whl\nOSError: CUDA_HOME environment variable is not set."
+    first = explain_text(log)[0]
+    assert (first.id, first.needs, LINUX_WORDS.search(first.fix)) == ("nvcc-not-installed", "admin", None)

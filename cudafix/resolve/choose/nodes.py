@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -45,6 +46,10 @@ def _node_findings(request: Request) -> Iterator[Finding]:
         if why := request.outdated.get(node.name):
             message = f"{node.name} was not probed again, so its snapshot of {node.probed} stands in: {why}."
             yield Finding.of("node-not-probed", "warning", message, Fix.by_user("Try later, with --refresh."))
+        if node.host.is_partial and node.host.python:
+            message = f"Only the GPUs and driver are taken from {node.name}; the packages that it lists are not judged."
+            fix = f"cudafix explain {shlex.quote(node.name)} judges them."
+            yield Finding.of("pasted-output-as-target", "note", message, Fix.by_user(fix))
         driver = node.host.driver
         if driver.state in BROKEN_STATES:
             message = f"The driver of {node.name} did not work when its snapshot was taken ({driver.state})."
