@@ -111,6 +111,7 @@ def _machine_of(host: Host | None, request: Request, log: Log) -> Machine:
 
 def _planned_machine(planned: Planned) -> Machine:
     from cudafix.resolve import resolve
+    from cudafix.resolve.repair.commands import package_fix
 
     host, request, plan = planned.host, planned.request, planned.plan
     # A script that was made with other flags differs from this plan's, and leaves nothing for that to cure.
@@ -123,6 +124,7 @@ def _planned_machine(planned: Planned) -> Machine:
         in_force=_cure_in(request, host),
         flags=request.flags,
         replan=lambda cure: resolve(host, request.cured(cure)),
+        package_fix=lambda change: package_fix(host.python, change),
         tables=tables_for(request.settings),
     )
 

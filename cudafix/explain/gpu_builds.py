@@ -22,8 +22,8 @@ def gpu_build_for(evidence: str, machine: Machine) -> Fix | None:
     python = machine.host.python if machine.host else None
     if python and any(package.name == row["gpu"] for package in python.distributions):
         return None
-    from cudafix.resolve.repair.commands import package_fix
-
+    if machine.package_fix is None:
+        return Fix.by_user(f"python -m pip uninstall -y {row['cpu']} && python -m pip install {row['gpu']}")
     cuda = python.torch.cuda if python and python.torch else None
     releases = known(row["gpu"]).releases_for_cuda.get(str(major(cuda)), "") if cuda else ""
-    return package_fix(python, Change(remove=(row["cpu"],), install=(row["gpu"] + releases,)))
+    return machine.package_fix(Change(remove=(row["cpu"],), install=(row["gpu"] + releases,)))

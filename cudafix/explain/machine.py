@@ -8,8 +8,9 @@ from functools import cached_property
 
 from cudafix.data.tables import Tables, shipped_tables
 from cudafix.model.cause import Cure
+from cudafix.model.change import Change
 from cudafix.model.finding import Finding
-from cudafix.model.fix import Flags
+from cudafix.model.fix import Fix, Flags
 from cudafix.model.host import Host
 from cudafix.model.packages import PackageVerdict
 from cudafix.model.plan import Plan
@@ -46,6 +47,8 @@ class Machine:
     """This run's planning flags, which the commands of its fixes carry on."""
     replan: Callable[[Cure], Plan] | None = None
     """Gives the plan as it would be with a cure's flags."""
+    package_fix: Callable[[Change], Fix] | None = None
+    """Gives the commands that make a change to its Python's packages."""
     sound_packages: tuple[PackageVerdict, ...] = ()
     """The package that the log is about, if the audit finds nothing wrong with it."""
     is_windows: bool = False

@@ -164,6 +164,11 @@ def test_a_cpu_wheel_is_replaced_by_the_gpu_wheel_for_torchs_cuda():
     assert "uninstall -y onnxruntime &&" in first.fix and "'onnxruntime-gpu>=1.19,<1.27'" in first.fix
 
 
+def test_a_cpu_wheel_is_replaced_with_no_machine_too():
+    first = explain_text("AttributeError: module 'faiss' has no attribute 'StandardGpuResources'")[0]
+    assert first.fix == "python -m pip uninstall -y faiss-cpu && python -m pip install faiss-gpu"
+
+
 def test_a_gpu_wheel_that_is_installed_is_not_prescribed():
     python = hosts.python(TORCH, distributions=(Distribution("onnxruntime-gpu", "1.20.0", hosts.SITE),))
     causes = explain_text(NO_PROVIDER, replace(HOST, python=python))

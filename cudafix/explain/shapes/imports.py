@@ -36,6 +36,8 @@ def _missing_name(module: str, name: str, line: str) -> Reading | None:
     # A folder of sources that was never built is imported as an empty package.
     if "unknown location" in line and _has_gpu_code(module):
         return "compiled-part-missing", {}
+    if "unknown location" in line and module.partition(".")[0] in load("explain/names")["frameworks"]:
+        return "torch-is-damaged", {}
     # A file outside the installed packages is the user's own.
     is_own = re.search(r"\(.*\.py\)", line) and "-packages" not in line
     return None if is_own else ("python-interface-changed", {})
