@@ -13,6 +13,7 @@ from cudafix.model.errors import CudafixError, InputError
 # Short texts are too little to choose among all encodings by. Only the wide ones put zero bytes in ASCII.
 _NARROW = ["utf_8", "cp1252"]
 _WIDE = [*_NARROW, "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_FEW_INODES, _AMPLE_SPACE = 10_000, 1e9
 
 
 def names_in(folder: str) -> list[str]:
@@ -91,11 +92,13 @@ def nearest_existing(path: str) -> str:
 
 
 def is_short_of_inodes(path: str) -> bool:
-    """Whether the path's file system has used up over half of its inodes, and a greater share than of its space.
+    """Whether the path's file system lacks inodes rather than space.
 
-    Both shortages give the same error, and by now the failed work may have freed some of either.
+    Both shortages give the same error, and by now the failed work may have freed some of either, or all that it took.
     """
     status = os.statvfs(nearest_existing(path))
+    if status.f_files and status.f_favail < _FEW_INODES and status.f_bavail * status.f_frsize > _AMPLE_SPACE:
+        return True
     return status.f_favail < status.f_files * min(0.5, status.f_bavail / (status.f_blocks or 1))
 
 

@@ -1,5 +1,6 @@
 """The user's files, and what is said when pixi fails."""
 
+import os
 import re
 import shutil
 from dataclasses import replace
@@ -15,6 +16,7 @@ from cudafix.install.pixi.workspace import Workspace
 from cudafix.install.space import check_space, has_scheduler, looks_node_local
 from cudafix.model.errors import CudafixError, InputError
 from cudafix.model.recipe import Recipe, Requirement
+from cudafix.system.files import is_short_of_inodes
 
 MINE = """\
 # my project
@@ -119,6 +121,23 @@ def test_too_little_space_is_refused_before_the_download(tmp_path, monkeypatch):
     with pytest.raises(CudafixError, match="about 360 MB is needed and 300 MB is free"):
         check_space([80e6], [80e6], *folders, said.append)
     assert said[-1].split()[:4] == ["80", "MB", "to", "download,"]
+
+
+@pytest.mark.parametrize(
+    ("inodes", "free_inodes", "free_blocks", "is_short"),
+    [
+        (1200, 0, 990_000, True),
+        (1200, 1190, 990_000, True),
+        (1200, 1190, 100, False),
+        (1_000_000, 900_000, 990_000, False),
+        (0, 0, 990_000, False),
+    ],
+    ids=["none left", "freed again", "full of data", "healthy", "made as needed"],
+)
+def test_a_lack_of_inodes_is_told_from_a_lack_of_space(monkeypatch, inodes, free_inodes, free_blocks, is_short):
+    status = SimpleNamespace(f_files=inodes, f_favail=free_inodes, f_blocks=10**6, f_bavail=free_blocks, f_frsize=4096)
+    monkeypatch.setattr(os, "statvfs", lambda path: status)
+    assert is_short_of_inodes("/") == is_short
 
 
 def test_node_local_folders():
