@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from dataclasses import replace
 
 from cudafix.data.tables import Tables
 from cudafix.inputs.package_lists import listed_packages, listed_torch
@@ -16,7 +15,6 @@ from cudafix.model.driver import Driver, Gpu
 from cudafix.model.host import Host, System
 from cudafix.model.python import Python
 from cudafix.model.toolchain import Compiler, Toolkit
-from cudafix.model.versions import major
 
 UNKNOWN_VERSION = "0"
 _VERSION = r"(\d{1,4}(?:\.\d{1,4}){1,3})"
@@ -37,9 +35,6 @@ def read_pasted(text: str, tables: Tables) -> Host | None:
     packages = listed_packages(text)
     system, driver, toolkit = _system(text), _driver(text, tables), _toolkit(text, tables)
     torch = listed_torch(text, packages, system)
-    if torch and torch.sees_gpu and torch.cuda and driver.cuda and major(torch.cuda) > major(driver.cuda):
-        # CUDA started all the same, so a forward-compatibility library serves it, as in NVIDIA's containers.
-        driver = replace(driver, cuda=torch.cuda)
     # Build scripts print nvcc's banner themselves, on the machine that is asking.
     only_a_build = re.search(r"setup\.py|running (?:install|build|bdist)|CMake|ninja:", text)
     if not (driver.has_device or torch or packages or (toolkit and not only_a_build)):

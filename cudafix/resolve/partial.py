@@ -29,11 +29,19 @@ _NAMED_FOR_CUDA = re.compile(r"(?:cupy|jax|spconv|cudf|cuml|cugraph|mxnet|dgl)-c
 
 def partial_findings(host: Host, request: Request) -> tuple[Finding, ...]:
     """An error is a fault as the machine stands. A warning is one only for a build, which may never be tried."""
-    context = Context.of(host, request, {})
+    context = Context.of(_as_torch_found_it(host), request, {})
     packages = host.python.packages if host.python else {}
     of_torch = tuple(_torch_faults(context)) or tuple(_unexplained_blindness(context))
     of_packages = (*_rivals(packages), *_companions(context.torch, packages), *_newer_than_driver(context, packages))
     return (*of_torch, *of_packages, *_build_faults(context))
+
+
+def _as_torch_found_it(host: Host) -> Host:
+    """The host with the CUDA that its torch started on, which a container's forward compatibility can raise."""
+    torch, driver = host.python.torch if host.python else None, host.driver
+    if torch and torch.sees_gpu and torch.cuda and driver.cuda and major(torch.cuda) > major(driver.cuda):
+        return replace(host, driver=replace(driver, cuda=torch.cuda))
+    return host
 
 
 def _torch_faults(context: Context) -> Iterator[Finding]:

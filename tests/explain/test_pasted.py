@@ -184,3 +184,11 @@ def test_a_wheel_for_windows_shows_the_system_and_its_installer_takes_an_admin()
     log = "Using cached torch-2.6.0-cp311-cp311-win_amd64.whl\nOSError: CUDA_HOME environment variable is not set."
     first = explain_text(log)[0]
     assert (first.id, first.needs, LINUX_WORDS.search(first.fix)) == ("nvcc-not-installed", "admin", None)
+
+
+def test_a_containers_forward_compatibility_is_not_the_targets(cli):
+    text = collect_env("2.9.0a0+nv25.10", "13.0", driver="535.183.01") + "Is CUDA available: True"
+    (cli.folder / "env.txt").write_text(text)
+    answer = cli.json("explain", "env.txt")
+    assert (answer["causes"], answer["pasted"]["driver"]["cuda"]) == ([], "12.2")
+    assert read_pasted(text, shipped_tables()).driver.cuda == "12.2"
