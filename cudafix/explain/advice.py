@@ -149,6 +149,7 @@ def _for_windows(cause: Cause, exact: str | None) -> Cause:
     advice = load("explain/windows")
     # Advice on the program's own code holds on any system.
     fix = exact or advice["fixes"].get(cause.id) or (advice["otherwise"] if cause.is_environment else cause.fix)
-    usual: Needs = "you" if cause.needs == "script" or exact else cause.needs
-    needs: Needs = usual if exact else advice["needs"].get(cause.id, usual)
+    needs: Needs = advice["needs"].get(cause.id, cause.needs)
+    if exact or needs == "script":
+        needs = "you"
     return replace(cause, fix=fix, needs=needs, action=Action("admin" if needs == "admin" else "user"))

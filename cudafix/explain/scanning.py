@@ -79,10 +79,10 @@ def scan(pieces: Iterable[Piece]) -> list[Hit]:
             # A program that only warns of a failed import goes on without that module.
             if signature.shape == "import" and _WARNING.search(before):
                 continue
-            # Libraries tell so of each optional plugin that they look for.
-            if signature.shape and _INFORMS.search(before + message):
-                continue
             if signature.shape:
+                # Libraries tell so of each optional plugin that they look for.
+                if _INFORMS.search(before + message):
+                    continue
                 if not (reading := _read_shape(signature.shape, tidy(before + message), squeezed, match)):
                     continue
                 signature, values = as_read_by(signature, reading[0]), reading[1]

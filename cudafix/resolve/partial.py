@@ -73,9 +73,10 @@ def _unexplained_blindness(context: Context) -> Iterator[Finding]:
 
 
 def _newer_than_driver(context: Context, packages: Mapping[str, str]) -> Iterator[Finding]:
+    cuda = context.target.cuda
     for found in filter(None, map(_NAMED_FOR_CUDA.fullmatch, packages)):
-        if shortfall := toolchain.driver_shortfall(context, f"{found[1]}.0"):
-            fix = Fix.by_user(f"Replace {found[0]} with its build for CUDA {major(context.target.cuda or '0')}.")
+        if cuda and (shortfall := toolchain.driver_shortfall(context, f"{found[1]}.0")):
+            fix = Fix.by_user(f"Replace {found[0]} with its build for CUDA {major(cuda)}.")
             yield Finding.of("driver-too-old", "error", f"{found[0]} is for CUDA {found[1]}, which {shortfall}.", fix)
 
 

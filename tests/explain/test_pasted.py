@@ -7,8 +7,8 @@ import pytest
 
 from cudafix import explain_text
 from cudafix.data import load
-from cudafix.data.causes import cause_table
 from cudafix.data.tables import shipped_tables
+from cudafix.explain.catalog import signatures
 from cudafix.inputs.pasted import read_pasted
 
 from support import hosts, real
@@ -154,7 +154,8 @@ def test_no_message_gets_a_linux_command_on_windows():
     logs = [smi(mode="WDDM") + line.replace("\\n", "\n") for line in lines if "microsoft-standard" not in line]
     assert [cause.fix for log in logs for cause in explain_text(log) if LINUX_WORDS.search(cause.fix)] == []
     windows = load("explain/windows")
-    assert {*windows["never"], *windows["fixes"]} | windows["needs"].keys() <= cause_table().keys()
+    explained = {id for signature in signatures() for id in signature.causes} | {"torch-sees-no-gpu"}
+    assert {*windows["never"], *windows["fixes"], *windows["needs"]} <= explained
 
 
 def test_a_message_with_a_windows_fix_of_its_own_gets_that():
