@@ -182,3 +182,8 @@ def test_a_package_with_no_gpu_wheel_gets_its_build_option():
 
 def test_a_variable_named_for_errors_is_not_the_last_error(cli):
     assert "ASYNC" not in cli("explain", input="start\nTORCH_NCCL_ASYNC_ERROR_HANDLING=3\ndone").stdout
+
+
+def test_a_gpu_wheel_that_would_be_a_downgrade_is_no_command():
+    first = explain_text("ValueError: Cannot use GPU because you have installed CPU version PaddlePaddle.", HOST)[0]
+    assert (first.action.kind, first.action.argv) == ("user", ()) and "same version" in first.fix
